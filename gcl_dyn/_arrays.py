@@ -1,0 +1,77 @@
+"""Small helpers for values that may be traced."""
+
+import zlib
+from typing import Any, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from ._errors import number
+
+Tree = TypeVar("Tree")
+Scalar = Float[Array, ""]
+
+
+def traced(tree: Any) -> bool:
+    """Whether any leaf is only known once a JAX transformation runs."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))  # pyright: ignore
+
+
+def hyperparameter(name: str, value: Any, *limits: float, positive: bool = False) -> Scalar:
+    """A checked number, held as an array so that a new value does not recompile."""
+    if traced(value):
+        return jnp.asarray(value, float)
+    return to_device(np.float64(number(name, value, *limits, positive=positive)))
+
+
+def to_device(array: Any) -> Any:
+    """Floats get JAX's current precision. Unlike `jnp.asarray`, this compiles nothing."""
+    if isinstance(array, np.ndarray | np.generic) and array.dtype.kind == "f":
+        array = array.astype(jnp.result_type(float), copy=False)
+    return jax.device_put(array)
+
+
+def cast(tree: Tree, dtype: Any) -> Tree:
+    """Give every floating leaf one precision."""
+
+    def convert(leaf: Any) -> Any:
+        return leaf.astype(dtype) if eqx.is_inexact_array(leaf) and leaf.dtype != dtype else leaf
+
+    return jax.tree.map(convert, tree)
+
+
+def take(tree: Tree, index: Any) -> Tree:
+    """Index the leading axis of every array."""
+    return jax.tree.map(lambda leaf: leaf[index] if eqx.is_array(leaf) else leaf, tree)
+
+
+def add(first: Tree, second: Tree, scale: Any = 1) -> Tree:
+    return jax.tree.map(lambda a, b: a + scale * b, first, second)
+
+
+def squared_norm(tree: Any) -> Scalar:
+    return sum((jnp.vdot(leaf, leaf) for leaf in jax.tree.leaves(tree)), start=0)  # pyright: ignore
+
+
+def divide(numerator: Any, denominator: Any) -> Array:
+    """A quotient that is 0, with finite derivatives, where the denominator is 0."""
+    defined = denominator != 0
+    return jnp.where(defined, numerator / jnp.where(defined, denominator, 1), 0)
+
+
+def root(square: Array) -> Array:
+    """A square root with finite derivatives at 0."""
+    return jnp.where(square > 0, jnp.sqrt(jnp.where(square > 0, square, 1)), 0)
+
+
+def stream(key: PRNGKeyArray, name: str) -> PRNGKeyArray:
+    """The random stream of one purpose, so that runs which differ in another stay paired."""
+    return jax.random.fold_in(key, zlib.crc32(name.encode()) >> 1)
+
+
+def host_generator(key: PRNGKeyArray, name: str) -> np.random.Generator:
+    """`stream`, for sampling in NumPy."""
+    return np.random.default_rng([*np.asarray(jax.random.key_data(key)), zlib.crc32(name.encode())])

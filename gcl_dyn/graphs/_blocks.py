@@ -1,0 +1,49 @@
+"""The part of a graph that a model has to read in order to predict on a few vertices."""
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Int
+
+from ._sparse import Pattern, SparseMatrix
+from ._topology import Topology
+
+
+class Blocks(eqx.Module):
+    """A receptive field: each hop maps the vertices that it reads to those that the next reads.
+
+    Hops take their values from the whole graph's adjacency, so degrees and results are exact.
+    """
+
+    inputs: Int[Array, " inputs"]
+    outputs: Int[Array, " outputs"]
+    entries: tuple[Int[Array, " entries"], ...]
+    patterns: tuple[Pattern, ...]
+
+    def __init__(
+        self, topology: Topology, targets: Bool[np.ndarray, " vertices"], depth: int
+    ) -> None:
+        rows, columns = np.asarray(topology.pattern.rows), np.asarray(topology.pattern.columns)
+        needed, entries, patterns = targets, [], []
+        for _ in range(depth):
+            kept = np.flatnonzero(needed[rows])
+            read = np.zeros_like(needed)
+            read[columns[kept]] = True
+            row, column = np.cumsum(needed) - 1, np.cumsum(read) - 1
+            shape = int(needed.sum()), int(read.sum())
+            patterns.insert(0, Pattern.of(row[rows[kept]], column[columns[kept]], shape))
+            entries.insert(0, kept.astype(np.int32))
+            needed = read
+        self.inputs, self.outputs = (
+            jax.device_put(np.flatnonzero(mask).astype(np.int32)) for mask in (needed, targets)
+        )
+        self.entries, self.patterns = jax.device_put(tuple(entries)), tuple(patterns)
+
+    def rows(self, x: SparseMatrix) -> SparseMatrix:
+        """The rows of sparse features that the first hop reads."""
+        position = np.full(x.shape[0], -1)
+        position[np.asarray(self.inputs)] = np.arange(len(self.inputs))
+        rows, columns = position[np.asarray(x.pattern.rows)], np.asarray(x.pattern.columns)
+        kept = rows >= 0
+        pattern = Pattern.of(rows[kept], columns[kept], (len(self.inputs), x.shape[1]))
+        return SparseMatrix(jax.device_put(np.asarray(x.values)[kept]), pattern)

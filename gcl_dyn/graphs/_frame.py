@@ -1,0 +1,155 @@
+"""What a graph holds at one time, and its two forms as a `jraph.GraphsTuple`."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import jraph
+import numpy as np
+import scipy.sparse
+from jaxtyping import Array, Float
+
+from .._arrays import to_device, traced
+from .._errors import InputError
+from ._checks import check_arrays
+from ._sparse import SparseMatrix
+from ._topology import Topology
+
+Features = Float[Array, "vertices features"] | SparseMatrix
+SPLITS = ("train", "validation", "test")
+VERTEX_FIELDS = ("x", "y", "present", *SPLITS)
+EDGE_FIELDS = ("phi", "edge_x")
+
+# What each source of change moves. A label's weight belongs to the targets.
+SOURCES = {
+    "features": ("x",),
+    "edges": EDGE_FIELDS,
+    "vertices": ("present",),
+    "targets": ("y", "train"),
+}
+
+
+class Frame(eqx.Module):
+    """The data on a topology at one time. All of it is real-valued, so it can be differentiated.
+
+    Classes are one-hot rows of `y`. `train`, `validation` and `test` weigh each vertex's label,
+    and are 0 where it has none. `edge_x` has no columns when there are no edge features.
+    """
+
+    x: Features
+    y: Float[Array, "vertices outputs"]
+    phi: Float[Array, " edges"]
+    edge_x: Float[Array, "edges edge_features"]
+    present: Float[Array, " vertices"]
+    train: Float[Array, " vertices"]
+    validation: Float[Array, " vertices"]
+    test: Float[Array, " vertices"]
+
+    def replace(self, **fields: Any) -> "Frame":
+        return dataclasses.replace(self, **fields)
+
+    def select(self, names: Any) -> dict[str, Array]:
+        return {name: getattr(self, name) for name in names}
+
+    @staticmethod
+    def of(graph: jraph.GraphsTuple, classes: int | None = None) -> "Frame":
+        """The frame of a graph made by `gcl_dyn.graph`; integer labels need `classes`."""
+        fields = graph_fields(graph)
+        x, y = fields["x"], jnp.asarray(fields["y"])
+        if y.ndim == 1:
+            labelled, y = y >= 0, jax.nn.one_hot(y, classes or 1, dtype=float)
+        else:
+            labelled = ~jnp.isnan(y).any(-1)
+            y = jnp.where(labelled[:, None], y, 0).astype(float)
+        splits = {name: jnp.where(labelled, fields[name].astype(float), 0) for name in SPLITS}
+        rest = {name: jnp.asarray(fields[name], float) for name in ("present", *EDGE_FIELDS)}
+        x = SparseMatrix.from_scipy(x) if scipy.sparse.issparse(x) else jnp.asarray(x, float)
+        return Frame(x=x, y=y, **splits, **rest)
+
+    def graph(self, topology: Topology) -> jraph.GraphsTuple:
+        """The frame in the form that `gcl_dyn.graph` makes."""
+        nodes = {**self.select(VERTEX_FIELDS), "x": dense(self.x)}
+        return _pack(nodes, self.select(EDGE_FIELDS), topology.senders, topology.receivers)
+
+
+def graph(
+    x: Any,
+    senders: Any,
+    receivers: Any,
+    y: Any,
+    *,
+    phi: Any = None,
+    edge_x: Any = None,
+    present: Any = None,
+    train: Any = None,
+    validation: Any = None,
+    test: Any = None,
+) -> jraph.GraphsTuple:
+    """One labelled graph, as a `GraphsTuple` whose `nodes` and `edges` are dictionaries.
+
+    - `x`: (vertices, features), dense or SciPy sparse.
+    - `senders`, `receivers`: (edges,). List an undirected edge both ways.
+    - `y`: (vertices,) integer classes with -1 for none, or (vertices, outputs) floats with NaN.
+    - `phi`: (edges,) weights, at least 0; 1 by default. `edge_x`: (edges, edge features).
+    - `present`: (vertices,) in [0, 1]; 1 by default.
+    - `train`, `validation`, `test`: (vertices,) masks. By default whatever is not held out trains.
+    """
+    given = dict(x=x, y=y, phi=phi, edge_x=edge_x, present=present)
+    given |= dict(train=train, validation=validation, test=test)
+    fields = check_arrays(senders, receivers, given)
+    nodes, edges = (
+        {name: fields[name] for name in names} for names in (VERTEX_FIELDS, EDGE_FIELDS)
+    )
+    return _pack(nodes, edges, fields["senders"], fields["receivers"])
+
+
+def graph_fields(graph: Any) -> dict[str, Any]:
+    """The checked arrays of a labelled graph, with defaults filled in."""
+    if not isinstance(graph, jraph.GraphsTuple):
+        raise InputError(f"Expected a jraph.GraphsTuple; got {type(graph).__name__}.")
+    nodes, edges = graph.nodes, {} if graph.edges is None else graph.edges
+    if not (isinstance(nodes, Mapping) and isinstance(edges, Mapping) and {"x", "y"} <= set(nodes)):
+        raise InputError(
+            "A graph's nodes must be a dictionary with 'x' and 'y', and its edges a dictionary "
+            "or None. Build it with gcl_dyn.graph(x, senders, receivers, y)."
+        )
+    for name in sorted({*nodes} - {*VERTEX_FIELDS} | {*edges} - {*EDGE_FIELDS}):
+        raise InputError(f"A graph has the unknown key {name!r}; see gcl_dyn.graph for the keys.")
+    if len(graph.n_node) > 1 and "present" not in nodes:
+        raise InputError(
+            "A batched or padded graph needs nodes['present'] to tell padding from vertices. "
+            "Build it with gcl_dyn.graph before padding."
+        )
+    return check_arrays(graph.senders, graph.receivers, {**nodes, **edges})
+
+
+def model_input(
+    topology: Topology, x: Features, phi: Array, edge_x: Array, present: Array
+) -> jraph.GraphsTuple:
+    """What a model sees: `nodes` is x, and `edges` is the weight `a` followed by edge features."""
+    weights = phi * present[topology.senders] * present[topology.receivers]
+    edges = jnp.concatenate([weights[:, None], edge_x], axis=1)
+    return _pack(dense(x), edges, topology.senders, topology.receivers)
+
+
+def dense(x: Features) -> Array:
+    return x.dense() if isinstance(x, SparseMatrix) else x
+
+
+def stored_features(x: Any) -> Features:
+    """Features that never change, kept sparse when they are wide and mostly zero."""
+    if traced(x):
+        return x
+    filled = x.nnz if scipy.sparse.issparse(x) else np.count_nonzero(x)
+    if x.shape[1] >= 128 and filled <= 0.1 * x.shape[0] * x.shape[1]:
+        return SparseMatrix.from_scipy(scipy.sparse.csr_array(x))
+    return to_device(np.asarray(x.toarray() if scipy.sparse.issparse(x) else x, float))
+
+
+def _pack(nodes: Any, edges: Any, senders: Any, receivers: Any) -> jraph.GraphsTuple:
+    vertices = (nodes["x"] if isinstance(nodes, dict) else nodes).shape[0]
+    counts: list[Any] = [np.array([size], np.int32) for size in (vertices, len(senders))]
+    return jraph.GraphsTuple(nodes, edges, receivers, senders, None, *counts)

@@ -1,0 +1,56 @@
+"""The fixed universe of vertices and candidate edges, and its normalised adjacency."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from .._arrays import traced
+from ._sparse import Pattern, SparseMatrix, pair
+
+
+class Topology(eqx.Module):
+    """Vertices and directed candidate edges. Its pattern lists the edges, then a loop per vertex."""
+
+    pattern: Pattern
+
+    def __init__(self, senders: Any, receivers: Any, vertices: int) -> None:
+        xp: Any = jnp if traced((senders, receivers)) else np
+        loops = xp.arange(vertices, dtype="int32")
+        rows, columns = (xp.concatenate([ends, loops]) for ends in (receivers, senders))
+        self.pattern = Pattern.of(rows, columns, (vertices, vertices))
+
+    @property
+    def vertices(self) -> int:
+        return self.pattern.shape[0]
+
+    @property
+    def edges(self) -> int:
+        return self.pattern.rows.shape[-1] - self.vertices
+
+    @property
+    def senders(self) -> Int[Array, " edges"]:
+        return self.pattern.columns[..., : self.edges]
+
+    @property
+    def receivers(self) -> Int[Array, " edges"]:
+        return self.pattern.rows[..., : self.edges]
+
+    def adjacency(
+        self, phi: Float[Array, "*stack edges"], present: Float[Array, "*stack vertices"]
+    ) -> SparseMatrix:
+        """`D^-1/2 (A + I) D^-1/2`, where the edge from s to r weighs `phi * m[s] * m[r]`."""
+        stack = jnp.broadcast_shapes(phi.shape[:-1], present.shape[:-1])
+        size, loops = int(np.prod(stack)), [(0, 0), (0, self.vertices)]
+        phi, present = (
+            jnp.broadcast_to(a, stack + a.shape[-1:]).reshape(size, a.shape[-1])
+            for a in (phi, present)
+        )
+        phi, present = jnp.pad(phi, loops), present[..., None]
+        scale = jax.lax.rsqrt(1 + present * (SparseMatrix(phi, self.pattern) @ present))
+        values = (phi * pair(self.pattern, present * scale, present * scale))[:, : self.edges]
+        values = jnp.concatenate([values, scale[..., 0] ** 2], axis=1)
+        return SparseMatrix(values.reshape(stack + values.shape[-1:]), self.pattern)

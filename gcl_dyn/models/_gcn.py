@@ -1,0 +1,69 @@
+"""The graph convolutional network."""
+
+from collections.abc import Sequence
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from .._arrays import to_device
+from .._errors import InputError, choice, count, flag
+from ..graphs import SparseMatrix
+from ._base import AbstractConvolution
+from ._layers import ACTIVATIONS, initial_weights
+
+
+class GCN(AbstractConvolution):
+    """Layers `Â h W + b`, with an activation between them. Its flat weights are each W, then each b.
+
+    The default activation is smooth, since `"relu"` makes a flow's field discontinuous.
+    """
+
+    weights: tuple[Float[Array, "inputs outputs"], ...]
+    biases: tuple[Float[Array, " outputs"], ...]
+    activation: str = eqx.field(static=True)
+
+    def __init__(
+        self,
+        features: int,
+        hidden: Sequence[int],
+        outputs: int,
+        *,
+        activation: str = "tanh",
+        bias: bool = True,
+        init: str = "glorot",
+        key: PRNGKeyArray | None = None,
+    ) -> None:
+        if not isinstance(hidden, list | tuple):
+            raise InputError(f"hidden must be a list of widths, such as [32]; got {hidden!r}.")
+        widths = [*(count("hidden", width) for width in hidden), count("outputs", outputs)]
+        self.activation = choice("activation", activation, ACTIVATIONS)
+        self.biases = tuple(to_device(np.zeros(w)) for w in widths) if flag("bias", bias) else ()
+        self.weights = initial_weights([count("features", features), *widths], init, key)
+
+    @property
+    def first_layer(self) -> Float[Array, "features width"]:
+        return self.weights[0]
+
+    @property
+    def leading_hops(self) -> int:
+        return 1
+
+    @property
+    def depth(self) -> int:
+        return len(self.weights)
+
+    @property
+    def linear(self) -> bool:
+        return self.depth == 1
+
+    def finish(self, z: Array, hops: Sequence[SparseMatrix]) -> Array:
+        for layer, weight in enumerate(self.weights):
+            if layer > 0:
+                h, hop = ACTIVATIONS[self.activation](z), hops[layer - 1]
+                # Propagate on the narrow side of W.
+                first = weight.shape[0] < weight.shape[1]
+                z = (hop @ h) @ weight if first else hop @ (h @ weight)
+            if self.biases:
+                z = z + self.biases[layer].reshape((1,) * (z.ndim - 1) + (-1,))
+        return z

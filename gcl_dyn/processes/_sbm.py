@@ -1,0 +1,154 @@
+"""A contextual stochastic block model that drifts."""
+
+import math
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from .._arrays import Scalar, hyperparameter, stream
+from .._errors import InputError, count, number
+from ..graphs import Frame, Topology
+from ._base import AbstractProcess, Index, Outline
+
+
+class DriftingSBM(AbstractProcess):
+    """Classes that show in both features and edges, with four independent sources of drift.
+
+    At t = 0 every vertex is present, the mean degree is `degree`, a share `homophily` of the
+    edges lies within a class, and features are unit noise around class means of length
+    `separation`. Each drift turns an angle at its rate, in radians per unit of time:
+
+    - `feature_drift` rotates the class means.
+    - `edge_drift` fades half of the edges out, and as many class-blind ones in, by half a turn.
+    - `vertex_drift` fades half of the vertices out and back in, each at its own pace.
+    - `concept_drift` blends each label into the next class, each at its own pace.
+
+    A rate of 0 switches its source off and leaves the others as they were. `train` is the share
+    of vertices that train; the rest are test vertices. Sampling takes time and memory in
+    proportion to the edges, whose number does not depend on the key.
+    """
+
+    topology: Topology
+    outline: Outline = eqx.field(static=True)
+    draws: dict[str, Array]
+    separation: Scalar
+    feature_drift: Scalar
+    edge_drift: Scalar
+    vertex_drift: Scalar
+    concept_drift: Scalar
+
+    def __init__(
+        self,
+        vertices: int = 200,
+        horizon: float = 10.0,
+        *,
+        features: int = 16,
+        classes: int = 4,
+        degree: float = 8.0,
+        homophily: float = 0.8,
+        separation: Any = 1.5,
+        feature_drift: Any = 0.15,
+        edge_drift: Any = 0.15,
+        vertex_drift: Any = 0.15,
+        concept_drift: Any = 0.05,
+        train: float = 0.5,
+        key: PRNGKeyArray,
+    ) -> None:
+        if count("vertices", vertices) < 2 * count("classes", classes, 2):
+            raise InputError(
+                f"vertices must be at least twice classes ({classes}); got {vertices}."
+            )
+        pairs = round(vertices * number("degree", degree, 0, vertices - 1) / 2)
+        training = max(1, round(vertices * number("train", train, 0, 1, positive=True)))
+        sizes = vertices, count("features", features, 2), classes, pairs, training
+        self.topology, self.draws = _sample(
+            key, hyperparameter("homophily", homophily, 0, 1), *sizes
+        )
+        self.separation = hyperparameter("separation", separation)
+        self.feature_drift = hyperparameter("feature_drift", feature_drift, -np.inf)
+        self.edge_drift = hyperparameter("edge_drift", edge_drift, -np.inf)
+        self.vertex_drift = hyperparameter("vertex_drift", vertex_drift, -np.inf)
+        self.concept_drift = hyperparameter("concept_drift", concept_drift, -np.inf)
+        self.outline = Outline(
+            (0.0, number("horizon", horizon, positive=True)),
+            features,
+            classes,
+            classes=True,
+            continuous=True,
+            varying=("x", "phi", "present", "y"),
+            splits=("test",) if training < vertices else (),
+            steps=math.ceil(horizon),
+        )
+
+    def frame(self, piece: Index, t: Scalar) -> Frame:
+        draws, t = self.draws, t.astype(self.separation.dtype)
+        label = jax.nn.one_hot(np.arange(len(draws["noise"])) % self.outputs, self.outputs)
+        label = label.astype(t.dtype)
+        angle = self.feature_drift * t
+        means = jnp.cos(angle) * draws["means"] + jnp.sin(angle) * draws["turned_means"]
+        turnover = _faded(self.edge_drift * t)
+        blend = _faded(self.concept_drift * t * draws["concept_pace"])[:, None]
+        return Frame(
+            x=draws["noise"] + self.separation * label @ means,
+            y=(1 - blend) * label + blend * jnp.roll(label, 1, axis=1),
+            phi=(1 - turnover) * draws["phi"] + turnover * draws["turned_phi"],
+            edge_x=jnp.zeros((self.topology.edges, 0), t.dtype),
+            present=1 - _faded(self.vertex_drift * t * draws["vertex_pace"]),
+            train=draws["train"],
+            validation=jnp.zeros_like(draws["train"]),
+            test=1 - draws["train"],
+        )
+
+
+def _faded(angle: Float[Array, "..."]) -> Float[Array, "..."]:
+    return jnp.sin(angle / 2) ** 2
+
+
+@partial(jax.jit, static_argnums=range(2, 7))
+def _sample(
+    key: PRNGKeyArray,
+    homophily: Scalar,
+    vertices: int,
+    features: int,
+    classes: int,
+    pairs: int,
+    training: int,
+) -> tuple[Topology, dict[str, Array]]:
+    # Vertex v is in class v % classes. The first half of the pairs stays, the second fades out,
+    # and the extra ones fade in.
+    slot = np.arange(pairs + pairs // 2)
+    first, within, shift, member = jax.random.uniform(stream(key, "edges"), (4, len(slot)))
+    senders = _below(first, vertices)
+    within = within < jnp.where(slot < pairs, homophily, 1 / classes)
+    target = (senders + jnp.where(within, 0, 1 + _below(shift, classes - 1))) % classes
+    size = (vertices - target + classes - 1) // classes
+    other = (senders // classes + 1 + _below(member, size - 1)) % size
+    receivers = target + classes * jnp.where(within, other, _below(member, size))
+    both_ways = jnp.concatenate([senders, receivers]), jnp.concatenate([receivers, senders])
+
+    normal = jax.random.normal(stream(key, "features"), (vertices + 2 * classes, features))
+    noise, means, turned = jnp.split(normal, [vertices, vertices + classes])
+    means = means / jnp.linalg.norm(means, axis=1, keepdims=True)
+    turned = turned - means * (means * turned).sum(1, keepdims=True)
+    leaving, concept, split = jax.random.uniform(stream(key, "vertices"), (3, vertices))
+    return Topology(*both_ways, vertices), dict(
+        noise=noise,
+        means=means,
+        turned_means=turned / jnp.linalg.norm(turned, axis=1, keepdims=True),
+        phi=jnp.asarray(np.tile(slot < pairs, 2), float),
+        turned_phi=jnp.asarray(np.tile((slot < pairs - pairs // 2) | (slot >= pairs), 2), float),
+        vertex_pace=jnp.where(leaving < 0.5, 0.5 + 2 * leaving, 0),
+        concept_pace=0.5 + concept,
+        train=jnp.zeros(vertices).at[jnp.argsort(split)[:training]].set(1),
+    )
+
+
+def _below(uniform: Array, limit: Any) -> Array:
+    """A uniform integer below `limit`."""
+    scaled = uniform * jnp.asarray(limit, uniform.dtype)
+    return jnp.minimum(scaled.astype("int32"), limit - 1).astype("int32")
