@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import psutil
 
 
 class InputError(ValueError):
@@ -62,3 +63,12 @@ def increasing(name: str, times: Any, minimum: int = 1) -> np.ndarray:
             f"{array[i]:.15g}. Sort by time and drop repeats."
         )
     return array
+
+
+def require_memory(needed: float, what: str) -> None:
+    """Refuse, before allocating, something that needs more bytes than the machine has."""
+    total = psutil.virtual_memory().total
+    if needed > total:
+        raise InputError(
+            f"{what} would need {needed / 1e9:,.1f} GB, but this machine has {total / 1e9:,.1f} GB."
+        )
