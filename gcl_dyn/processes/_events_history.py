@@ -1,0 +1,208 @@
+"""Events, summed up into one record for each window in which an edge or a vertex changes."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jaxtyping import Array, Float, Int
+
+from .._arrays import to_device
+from .._errors import InputError, require_memory
+from ._events_stream import EventStream, Observations
+from ._events_windows import Grid
+
+
+class History(eqx.Module):
+    """Step functions of the window, one for each item, in memory proportional to their steps."""
+
+    starts: Int[Array, " items+1"]
+    windows: Int[Array, " records+1"]
+    values: dict[str, Array]
+    depth: int = eqx.field(static=True)
+
+    def __init__(self, item: Any, window: Any, items: int, grid: Grid, **values: Any) -> None:
+        """The records must be sorted by item, then window. A last one, of zeros, stands for none."""
+        self.starts = to_device(np.append(0, np.bincount(item, None, items).cumsum()).astype("i4"))
+        self.windows = to_device(np.append(window.astype("i4"), np.int32(-1)))
+        self.values = {
+            name: to_device(np.concatenate([array, np.zeros((1, *array.shape[1:]), array.dtype)]))
+            for name, array in values.items()
+        }
+        self.depth = grid.count.bit_length()
+
+    def at(self, window: Int[Array, "..."]) -> tuple[dict[str, Array], Int[Array, " items"]]:
+        """Each item's latest values up to `window` (one, or one each), and their age in windows."""
+
+        def halve(_: int, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+            low, high = bounds
+            middle = low + (high - low) // 2
+            past = (low < high) & (self.windows[middle] <= window)
+            return jnp.where(past, middle + 1, low), jnp.where(past, high, middle)
+
+        end = jax.lax.fori_loop(0, self.depth, halve, (self.starts[:-1], self.starts[1:]))[0]
+        row = jnp.where(end > self.starts[:-1], end - 1, len(self.windows) - 1)
+        return {name: array[row] for name, array in self.values.items()}, window - self.windows[row]
+
+
+class Pairs(NamedTuple):
+    """The events of edges, sorted by pair and window. `row` points back into the stream."""
+
+    senders: Int[np.ndarray, " pairs"]
+    receivers: Int[np.ndarray, " pairs"]
+    pair: Int[np.ndarray, " events"]
+    window: Int[np.ndarray, " events"]
+    row: Int[np.ndarray, " events"]
+
+
+def sort_pairs(stream: EventStream, grid: Grid, directed: bool) -> Pairs:
+    """Group events by pair. Removing a vertex removes each of its edges; loops are left out."""
+    vertices, senders, receivers = len(stream.ids), stream.senders, stream.receivers
+    if vertices**2 * grid.count >= 2**63:
+        raise InputError(f"{grid.count:,} windows are too many for {vertices:,} vertices.")
+    row = np.flatnonzero((receivers >= 0) & (receivers != senders))
+    first, second = senders[row], receivers[row]
+    if len(leaving := np.flatnonzero((receivers < 0) & stream.removed)):
+        edges = pd.DataFrame(dict(first=first, second=second)).drop_duplicates()
+        degrees = np.bincount(edges.to_numpy().ravel(), None, vertices)
+        require_memory(200 * degrees[senders[leaving]].sum(), "Removing these vertices' edges")
+        gone = pd.DataFrame(dict(vertex=senders[leaving], row=leaving))
+        cut = pd.concat(edges.merge(gone, left_on=end, right_on="vertex") for end in edges)
+        first, second = np.append(first, cut["first"]), np.append(second, cut["second"])
+        row = np.append(row, cut["row"])
+    if not directed:
+        first, second = np.minimum(first, second), np.maximum(first, second)
+    keys = (first.astype(np.int64) * vertices + second) * grid.count
+    keys += grid.window(stream.times)[row]
+    order = np.argsort(keys)
+    code, window = np.divmod(np.sort(keys), grid.count)
+    new = _changes(code)
+    ends = (end.astype(np.int32) for end in np.divmod(code[new], vertices))
+    return Pairs(next(ends), next(ends), new.cumsum() - 1, window, row[order])
+
+
+def edge_history(
+    stream: EventStream, pairs: Pairs, grid: Grid, kept: float, fading: bool, timed: bool
+) -> History:
+    """Each pair's weight at the end of a window, of which the share `kept` reaches the next."""
+    new = _changes(pairs.pair, pairs.window)
+    record, pair, window = new.cumsum() - 1, pairs.pair[new], pairs.window[new]
+    times, size = stream.times[pairs.row], len(pair)
+    counted, carried = np.ones(len(times), bool), ~_changes(pair)
+    if stream.removed.any():
+        removed = stream.removed[pairs.row]
+        removal = _latest(record[removed], times[removed], size)
+        counted, carried = times > removal[record], carried & np.isinf(removal)
+
+    age = np.clip(pairs.window + 1 - (times - grid.start) / grid.width, 0, 1)
+    weights = stream.weights[pairs.row] * counted * (kept**age if fading else 1)
+    values = dict(weight=np.bincount(record, weights, size).astype(float))
+    if kept > 0:
+        gaps = np.diff(window, prepend=0) * carried
+        values["weight"] = _accumulate(values["weight"], carried * kept**gaps)
+    if stream.edge_x.shape[1]:
+        share = counted / np.maximum(np.bincount(record, counted, size), 1)[record]
+        values["x"] = np.add.reduceat(stream.edge_x[pairs.row] * share[:, None], new.nonzero()[0])
+    if timed:
+        values["age"] = -_latest(record, -age, size)
+    return History(pair, window, len(pairs.senders), grid, **values)
+
+
+def vertex_history(stream: EventStream, pairs: Pairs, grid: Grid) -> tuple[History, np.ndarray]:
+    """Whether each vertex is there and how active it is; and the first window that shows it.
+
+    A record's `counts` are the events and the distinct partners in its window, then both so far.
+    Its `next` is the next window with a sighting, or -1.
+    """
+    vertices, added = len(stream.ids), ~stream.removed[pairs.row]
+    pair, window, row = pairs.pair[added], pairs.window[added], pairs.row[added]
+    own = (stream.receivers == stream.senders) & ~stream.removed | (stream.receivers < 0)
+    own = np.flatnonzero(own)
+    keys = np.concatenate(
+        [
+            pairs.senders[pair].astype(np.int64) * grid.count + window,
+            pairs.receivers[pair].astype(np.int64) * grid.count + window,
+            stream.senders[own].astype(np.int64) * grid.count + grid.window(stream.times[own]),
+        ]
+    )
+    keys, record = _distinct(keys, vertices * grid.count)
+    (vertex, at), size = np.divmod(keys, grid.count), len(keys)
+
+    ends, fresh = record[: 2 * len(pair)].reshape(2, -1), _changes(vertex)
+    counts = np.empty((size, 4), jnp.result_type(float))
+    events = np.bincount(ends.ravel(), None, size)
+    for column, total in enumerate(
+        [
+            events,
+            np.bincount(ends[:, _changes(pair, window)].ravel(), None, size),
+            _running(events, fresh),
+            _running(np.bincount(ends[:, _changes(pair)].ravel(), None, size), fresh),
+        ]
+    ):
+        counts[:, column] = total
+
+    there = np.ones(size, bool)
+    if stream.removed[own].any():
+        rows = np.concatenate([row, row, own])
+        times, removed = stream.times[rows], stream.removed[rows]
+        there = _latest(record, times, size) > _latest(record[removed], times[removed], size)
+    seen = np.flatnonzero(there)
+    after = np.append(seen, size)[there.cumsum()]
+    following = np.where(np.append(vertex, -1)[after] == vertex, np.append(at, -1)[after], -1)
+    history = History(
+        vertex, at, vertices, grid, there=there, counts=counts, next=following.astype(np.int32)
+    )
+    first = seen[_changes(vertex[seen])]
+    arrival = np.full(vertices, grid.count, np.int32)
+    arrival[vertex[first]] = at[first]
+    return history, arrival
+
+
+def observed_history(table: Observations, vertices: int, grid: Grid) -> History:
+    """The last value that each vertex had in each window."""
+    window = grid.window(table.times)
+    last = _changes(table.vertices[::-1], window[::-1])[::-1] & (window < grid.count)
+    values = dict(value=table.values[last], known=np.ones(last.sum(), bool))
+    return History(table.vertices[last], window[last], vertices, grid, **values)
+
+
+def _changes(*columns: np.ndarray) -> np.ndarray:
+    """Where a run of equal rows starts."""
+    new = np.zeros(len(columns[0]), bool)
+    new[:1] = True
+    for column in columns:
+        new[1:] |= column[1:] != column[:-1]
+    return new
+
+
+def _distinct(keys: np.ndarray, bound: int) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with its inverse, without sorting where a table of all keys is small."""
+    if bound > 8 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    used = np.zeros(bound, bool)
+    used[keys] = True
+    return np.flatnonzero(used), used.cumsum(dtype=np.int32)[keys] - 1
+
+
+def _latest(record: np.ndarray, times: np.ndarray, size: int) -> np.ndarray:
+    latest = np.full(size, -np.inf)
+    np.maximum.at(latest, record, times)
+    return latest
+
+
+def _running(counts: np.ndarray, fresh: np.ndarray) -> np.ndarray:
+    """Running totals that start again at each `fresh` entry."""
+    total = counts.cumsum()
+    return total - np.maximum.accumulate((total - counts) * fresh)
+
+
+def _accumulate(added: Float[np.ndarray, " n"], carried: Float[np.ndarray, " n"]) -> np.ndarray:
+    """Solve `total[i] = added[i] + carried[i] * total[i - 1]` by doubling the stride."""
+    total, stride = added.copy(), 1
+    while carried.any():
+        total[stride:] += carried[stride:] * total[:-stride]
+        carried = np.append(np.zeros(stride), carried[stride:] * carried[:-stride])
+        stride *= 2
+    return total
