@@ -48,7 +48,7 @@ class Events(AbstractProcess):
     - `split`: the shares of vertices for training, validation and testing, drawn with `key`.
 
     No later event changes what an earlier piece holds for the vertices that are present. An absent
-    vertex and its edges wait with the values they arrive with, so an arrival changes presence alone.
+    vertex and its edges wait with the values they arrive with, so arriving changes presence alone.
     """
 
     topology: Topology

@@ -24,7 +24,7 @@ class History(eqx.Module):
     depth: int = eqx.field(static=True)
 
     def __init__(self, item: Any, window: Any, items: int, grid: Grid, **values: Any) -> None:
-        """The records must be sorted by item, then window. A last one, of zeros, stands for none."""
+        """Records come sorted by item, then window. A last one, of zeros, stands for none."""
         self.starts = to_device(np.append(0, np.bincount(item, None, items).cumsum()).astype("i4"))
         self.windows = to_device(np.append(window.astype("i4"), np.int32(-1)))
         self.values = {

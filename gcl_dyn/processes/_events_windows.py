@@ -36,7 +36,7 @@ def cut(stream: EventStream, window: float | str | None) -> tuple[Grid, Clock]:
     if (last - first) / width >= _MAX_WINDOWS:
         raise InputError(
             f"A window of {window!r} cuts the times from {first:.15g} to {last:.15g} into "
-            f"{(last - first) / width:,.0f} pieces; the limit is {_MAX_WINDOWS:,}. Give a longer one."
+            f"{(last - first) / width:,.0f} pieces; the limit is {_MAX_WINDOWS:,}. Lengthen it."
         )
     start = first
     if seconds is not None:

@@ -1,0 +1,192 @@
+"""A table's columns as ids, numbers and times. A cell that is none is reported with its line."""
+
+import unicodedata
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from .._errors import InputError
+from ._layout import COMMENTS, NUMBER, Layout, reading
+
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
+_UNITS = dict(s=1, ms=1e3, us=1e6, ns=1e9)
+_COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+
+
+class Times(NamedTuple):
+    values: np.ndarray
+    unit: str | None
+    dated: bool
+
+
+class Table(NamedTuple):
+    """Columns are numbered from 0, and the index holds the numbers of the lines or rows."""
+
+    cells: pd.DataFrame
+    names: list[str] | None
+    where: str
+    decimal: str = "."
+
+    @staticmethod
+    def of(frame: pd.DataFrame, where: str) -> "Table":
+        if not isinstance(frame, pd.DataFrame) or frame.empty:
+            raise InputError(f"{where} must be a table with at least one row.")
+        if any(frame.index.names):
+            frame = frame.reset_index(allow_duplicates=True)
+        unnamed = list(frame.columns) == list(range(frame.shape[1]))
+        cells = frame.set_axis(range(frame.shape[1]), axis=1).reset_index(drop=True)
+        return Table(cells, None if unnamed else list(map(str, frame.columns)), f"{where}, row")
+
+    @staticmethod
+    def parse(
+        path: Path, layout: Layout, encoding: str, text: Collection[int], rows: int | None = None
+    ) -> "Table":
+        """The `text` columns are kept as written, so that the ids 07 and 7 stay apart."""
+        with reading(path):
+            cells = pd.read_csv(
+                path,
+                sep=layout.separator,
+                decimal=layout.decimal,
+                names=range(layout.width),
+                skiprows=layout.skipped,
+                nrows=rows,
+                dtype=dict.fromkeys(text, "category"),
+                keep_default_na=False,
+                na_values=[""],
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                low_memory=False,
+                float_precision="round_trip",
+                encoding=encoding,
+            )
+        cells.index += layout.skipped + 1
+        bare = cells[0][cells.iloc[:, 1:].isna().all(axis=1)].astype(object).fillna("").astype(str)
+        bare = bare[bare.str.strip().eq("") | bare.str.startswith(COMMENTS)]
+        cells = cells.drop(bare.index) if len(bare) else cells
+        table, names = Table(cells, None, f"{path}, line", layout.decimal), layout.names
+        for column in reversed(range(layout.width)):
+            if names is not None and column >= len(names):
+                table.check(column, cells[column].isna(), "empty, as the header has no name for it")
+            if cells[column].notna().any() or (names is not None and any(names[column:])):
+                break
+            del cells[column]
+        return table._replace(names=names and names[: cells.shape[1]])
+
+    def check(self, column: int, good: Any, wanted: str) -> None:
+        if not np.all(good):
+            self.refuse(column, int(np.argmin(good)), wanted)
+
+    def refuse(self, column: int, row: int, wanted: str) -> NoReturn:
+        value = self.cells[column].iloc[row]
+        name = repr(self.names[column]) if self.names else f"column {column + 1}"
+        found = "nothing" if pd.isna(value) else repr(str(value)[:60])
+        raise InputError(
+            f"{self.where} {self.cells.index[row]}: {name} has {found}, but must be {wanted}."
+        )
+
+    def words(self, column: int) -> pd.Categorical:
+        """Cells without surrounding space: integers if all are written as such, or else text."""
+        codes, distinct = pd.factorize(self.cells[column])
+        words = pd.Series(np.asarray(distinct))
+        if words.dtype.kind not in "iu":
+            words = words.astype(str).str.strip()
+            if not "".join(words.tolist()).isascii():
+                words = words.map(lambda word: unicodedata.normalize("NFC", word))
+            if words.str.fullmatch(r"(0|-?[1-9][0-9]{0,17})([.,]0)?").all():
+                words = words.str.replace(r"[.,]0$", "", regex=True).astype("int64")
+        merged, distinct = pd.factorize(words, sort=True)
+        return pd.Categorical.from_codes(np.append(merged, -1)[codes], distinct, validate=False)
+
+    def ids(self, column: int, optional: Any = False) -> pd.Categorical:
+        """`optional` marks the rows that may lack one."""
+        ids = self.words(column)
+        self.check(column, (ids.codes >= 0) | optional, "an id")
+        if ids.categories.dtype.kind not in "iu":
+            text = pd.Series(ids.categories).str.lower()
+            # "NA" may be a country, but not among numbers.
+            if (odd := ~text.str.fullmatch(r"-?\d+")).mean() < 1:
+                stray = (text.isin(MISSING) | text.str.fullmatch(r"-?\d+[.,]\d+")).to_numpy()
+                if (stray == odd).all():
+                    self.check(column, ~np.append(stray, False)[ids.codes], "a whole number")
+            for word in text[text.duplicated()].iloc[:1]:
+                twins = ids.categories[text == word].tolist()
+                warnings.warn(f"{twins} differ only in case, and are kept apart.", stacklevel=2)
+        return ids
+
+    def numbers(self, column: int, optional: Any = False) -> np.ndarray:
+        values, blank = self._numbers(column)
+        fix = f"a finite number with the decimal mark {self.decimal!r} and no grouping or unit"
+        self.check(column, np.isfinite(values) | (blank & optional), fix)
+        return values
+
+    def is_numeric(self, column: int) -> bool:
+        """Whether a column is meant to hold numbers, even if some cells do not."""
+        values, blank = self._numbers(column)
+        if blank.all() or np.isfinite(values[~blank]).mean() >= 0.5:
+            return not blank.all()
+        starts = self.cells[column][~blank].astype(str).str.match(r"[-+−($€]?\d[\d.,' ]*($|\)|%| )")
+        return bool(starts.mean() >= 0.5)
+
+    def times(self, column: int, unit: str | None = None, form: str | None = None) -> Times:
+        """Dates become Unix times. Numbers are taken as such if they lie from 1973 to 2096."""
+        cells = self.cells[column]
+        self.check(column, cells.notna(), "a time")
+        if form is None and (cells.dtype.kind in "iuf" or NUMBER.fullmatch(str(cells.iloc[0]))):
+            values = self.numbers(column)
+            low, high = values.min(), values.max()
+            if (
+                unit is None
+                and (form := _COMPACT.get(len(f"{low:.0f}")))
+                and 19 <= int(f"{low:.0f}"[:2]) <= 20
+            ):
+                sample = pd.Series(values[:1000]).astype("int64").astype(str)
+                if pd.to_datetime(sample, format=form, errors="coerce").notna().all():
+                    self.refuse(column, 0, f"read with time_format={form!r} or with a time_unit")
+            for name, size in _UNITS.items():
+                if unit in (None, name) and 1e8 * size <= low and high < 4e9 * size:
+                    return Times(values / size, "s", True)
+            return Times(values, unit, False)
+        dates = cells if cells.dtype.kind == "M" else self._dates(column, form)
+        since = pd.to_datetime(dates, utc=True, cache=False) - pd.Timestamp(0, tz="UTC").as_unit(
+            "s"
+        )
+        return Times(since.dt.total_seconds().to_numpy(), "s", True)
+
+    def _numbers(self, column: int) -> tuple[np.ndarray, np.ndarray]:
+        """The values, with NaN for what is no number; and which cells are blank."""
+        cells = self.cells[column]
+        if cells.dtype.kind in "iufb":
+            return cells.to_numpy(float, na_value=np.nan), cells.isna().to_numpy()
+        text = cells.astype(object).fillna("").astype(str).str.strip().str.lower()
+        blank = text.isin(MISSING).to_numpy()
+        text = text.str.replace("−", "-").replace({"true": "1", "false": "0"})
+        if self.decimal == ",":
+            text = text.str.replace(".", "?").str.replace(",", ".")
+        return np.asarray(pd.to_numeric(text, errors="coerce"), float), blank
+
+    def _dates(self, column: int, form: str | None) -> pd.Series:
+        text = self.cells[column].astype(str).str.strip()
+        forms = [form or "ISO8601"]
+        if form is None and not text.iloc[0][:4].isdigit():
+            with warnings.catch_warnings(action="ignore"):
+                guesses = {guess_datetime_format(text.iloc[0], dayfirst=d) for d in (True, False)}
+            forms = sorted(guess for guess in guesses if guess) or forms
+        try:
+            readings = [pd.to_datetime(text, format=f, errors="coerce", utc=True) for f in forms]
+        except ValueError as error:
+            raise InputError(f"time_format {form!r} is not valid: {error}") from None
+        best = max(readings, key=pd.Series.count)
+        like = "an ISO date, or read with a time_format" if forms == ["ISO8601"] else None
+        # pandas also reads "now" and "today", which would give a new result each time.
+        self.check(column, best.notna() & text.str.contains(r"\d"), like or f"like {forms[0]!r}")
+        if readings[0].count() == readings[-1].count():
+            fix = "read with time_format " + " or ".join(map(repr, forms))
+            self.check(column, readings[0] == readings[-1], f"{fix}: day and month are ambiguous")
+        zoned = text.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|[-+]\d\d(?::?\d\d)?)$")
+        self.check(column, zoned == zoned.iloc[0], "like the first row, with a time zone or none")
+        return best

@@ -1,0 +1,237 @@
+"""Users' own tables: edges, with or without times, and the features and labels of vertices."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import jraph
+import numpy as np
+import pandas as pd
+
+from .._errors import InputError, choice, flag, require_memory
+from ..graphs import SPLITS
+from ..processes._events import EventStream
+from ._columns import (
+    ADDING,
+    EDGE_NAMES,
+    REMOVING,
+    VERTEX_NAMES,
+    assign,
+    edge_columns,
+    known_names,
+    listed,
+)
+from ._layout import find_layout, plain, reading
+from ._static import static_graph
+from ._table import MISSING, Table
+
+Column = str | int | None
+Source = str | PathLike[str] | pd.DataFrame
+
+
+def read_table(
+    edges: Source,
+    vertices: Source | None = None,
+    *,
+    source: Column = None,
+    target: Column = None,
+    time: Column = None,
+    weight: Column = None,
+    action: Column = None,
+    edge_features: Sequence[Column] | None = None,
+    vertex_id: Column = None,
+    vertex_time: Column = None,
+    label: Column = None,
+    features: Sequence[Column] | None = None,
+    classes: bool | None = None,
+    bipartite: bool | None = None,
+    directed: bool = False,
+    time_unit: str | None = None,
+    time_format: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    encoding: str = "utf-8-sig",
+) -> EventStream | jraph.GraphsTuple:
+    """An `EventStream` from a table of edges with times, or a graph from one without.
+
+    Tables are DataFrames or files: delimited text, which may be compressed, or Parquet. A column
+    is found by a usual name, or given by its name or its position from 0; False means none.
+
+    - `source`, `target`, `time`, `weight`, `edge_features`: columns of `edges`. `action` holds
+      "add" or "remove"; a row with an action and no target concerns the source vertex.
+    - `vertex_id`, `vertex_time`, `label`, `features`: columns of `vertices`. By default every other
+      numeric column is a feature; one of text that is listed becomes one-hot.
+    - `classes`: whether labels are classes. By default text and whole numbers are, unless the
+      column is called "target".
+    - `bipartite`: sources and targets have ids of their own, as columns "user" and "item" do.
+    - `directed`: keep a graph's edges one way. A stream always keeps the direction.
+    - `time_unit`: what numeric times count, such as "s". `time_format`: as for `strptime`.
+    - `separator`, `decimal`, `header`, `encoding`: of text files. The first three are worked out.
+    """
+
+    def load(data: Source, name: str, known: set[str], text: Callable[[Table], Iterable]) -> Table:
+        if not isinstance(data, str | PathLike):
+            return Table.of(data, name)
+        path = Path(data)
+        if path.suffix.lower() in (".parquet", ".pq"):
+            with reading(path):
+                return Table.of(pd.read_parquet(path), str(path))
+        require_memory(4 * path.stat().st_size if path.is_file() else 0, f"Reading {path}")
+        layout = find_layout(path, known, separator, decimal, header, encoding)
+        sample = Table.parse(path, layout, encoding, (), rows=50_000)
+        return Table.parse(path, layout, encoding, list(text(sample)))
+
+    def ends(sample: Table) -> list[int]:
+        return [edge_columns(sample, given)[0][role] for role in ("source", "target")]
+
+    def names(sample: Table) -> list[int]:
+        return [_vertex_columns(sample, chosen)["id"]]
+
+    given = dict(source=source, target=target, time=time, weight=weight, action=action)
+    given |= dict(features=edge_features)
+    chosen = dict(id=vertex_id, time=vertex_time, label=label, features=features)
+    if decimal is not None:
+        choice("decimal", decimal, (".", ","))
+    table = load(edges, "edges", known_names(EDGE_NAMES, given), ends)
+    columns, extra = edge_columns(table._replace(cells=table.cells[:50_000]), given)
+
+    removed = _removals(table, columns.get("action"), action is not None)
+    sources = table.ids(columns["source"])
+    targets = table.ids(columns["target"], optional=removed is not None)
+    if bipartite is None:
+        bipartite = plain((table.names or {}) and table.names[columns["target"]]).startswith("item")  # pyright: ignore
+    if flag("bipartite", bipartite):
+        sources = sources.rename_categories(lambda name: f"user {name}")
+        targets = targets.rename_categories(lambda name: f"item {name}")
+    weights = None
+    if "weight" in columns:
+        unweighted = pd.isna(targets) | (False if removed is None else removed)
+        weights = np.nan_to_num(table.numbers(columns["weight"], optional=unweighted))
+        wanted = "at least 0; for signed values pass it in edge_features, or give it another name"
+        table.check(columns["weight"], weights >= 0, wanted)
+    edge_x = np.stack([table.numbers(column) for column in extra], axis=1) if extra else None
+    times = table.times(columns["time"], time_unit, time_format) if "time" in columns else None
+
+    about: dict[str, Any] = {}
+    if vertices is not None:
+        listing = load(vertices, "vertices", known_names(VERTEX_NAMES, chosen), names)
+        found = _vertex_columns(listing, chosen)
+        index = pd.Index(np.asarray(listing.ids(found["id"])))
+        if "time" in found:
+            when = listing.times(found["time"], time_unit, time_format)
+            if times is None or when.dated != times.dated:
+                listing.refuse(found["time"], 0, "a time of the same kind as the edges have")
+            index = pd.MultiIndex.from_arrays([index, when.values])
+        listing.check(
+            found["id"], ~index.duplicated(), "listed once" + " a time" * ("time" in found)
+        )
+        about = _vertex_values(listing, found, chosen, classes, index)
+    elif any(value is not None for value in (*chosen.values(), classes)):
+        raise InputError("Options name the columns of a table of vertices; pass it as vertices.")
+
+    if times is None:
+        if removed is not None and (removed.any() or pd.isna(targets).any()):
+            raise InputError("The edges are added and removed, but have no times; pass time.")
+        return _graph(sources, targets, about, phi=weights, edge_x=edge_x, directed=directed)
+    if directed or "split" in about:
+        raise InputError("For edges with times, directed and split are arguments of Events.")
+    about.pop("ids", None)
+    about |= dict(weights=weights, edge_x=edge_x, removed=removed)
+    return EventStream(sources, targets, times[0], time_unit=times[1], dated=times[2], **about)
+
+
+def _removals(table: Table, column: int | None, chosen: bool) -> np.ndarray | None:
+    if column is None:
+        return None
+    words = table.words(column)
+    lower = np.append(words.categories.astype(str).str.lower(), "")
+    removing, adding = (np.isin(lower, options)[words.codes] for options in (REMOVING, ADDING))
+    if not (chosen or removing.any() or adding.any()):
+        return None  # some other kind of "type" or "event"
+    table.check(column, removing | adding, "'add' or 'remove' (or pass action=False)")
+    return removing
+
+
+def _vertex_columns(table: Table, chosen: Mapping[str, Any]) -> dict[str, int]:
+    columns, width = assign(table, VERTEX_NAMES, chosen), table.cells.shape[1]
+    if "id" not in columns and 0 in columns.values():
+        raise InputError(f"The vertices have no id among {table.names}; pass vertex_id.")
+    if table.names is None and chosen["label"] is None and chosen["features"] is None:
+        if width != 2 or table.is_numeric(1):
+            raise InputError(
+                "The table of vertices has no header to tell features from labels. Add a line "
+                "such as id,age,label, or pass label=<its position from 0>, or label=False."
+            )
+        columns["label"] = 1
+    return {"id": 0} | columns
+
+
+def _vertex_values(
+    table: Table, columns: dict[str, int], chosen: Mapping[str, Any], classes: Any, index: pd.Index
+) -> dict[str, Any]:
+    about: dict[str, Any] = dict(ids=index)
+    used = listed(table, chosen)
+    if chosen["features"] is None:
+        named = [i for i in table.cells if table.names is None or table.names[i]]
+        used = [i for i in named if i not in columns.values() and table.is_numeric(i)]
+    blocks = []
+    for column in used:
+        if table.is_numeric(column):
+            blocks.append(table.numbers(column, optional=True))
+        else:
+            words = table.words(column)
+            require_memory(8 * len(words) * len(words.categories), "One-hot features")
+            blocks.append(np.where(words.isna()[:, None], np.nan, pd.get_dummies(words)))
+    if blocks:
+        about["features"] = pd.DataFrame(np.column_stack(blocks), index)
+
+    if (column := columns.get("label")) is not None:
+        if table.is_numeric(column) or classes is False:
+            labels = pd.Series(table.numbers(column, optional=True), index).dropna()
+            whole = labels % 1 == 0
+            if classes is None:
+                classes = (
+                    whole.all() and plain((table.names or {}) and table.names[column]) != "target"
+                )  # pyright: ignore
+            if flag("classes", classes):
+                labels = labels.astype("int64" if whole.all() else str)
+                # -1 marks a missing label, except as one of the two classes -1 and 1.
+                labels = labels if set(labels) == {-1, 1} else labels[labels != -1]
+        else:
+            labels = pd.Series(np.asarray(table.ids(column, optional=True), object), index).dropna()
+            labels = labels[~labels.astype(str).str.lower().isin(MISSING)]
+        about["labels"] = labels
+    if (column := columns.get("split")) is not None:
+        parts = table.cells[column].astype(object).fillna("").astype(str).str.strip().str.lower()
+        parts = parts.replace({"val": "validation", "valid": "validation"}).to_numpy()
+        table.check(column, np.isin(parts, (*SPLITS, "")), "train, validation, test or empty")
+        about["split"] = parts
+    return about
+
+
+def _graph(sources: Any, targets: Any, about: dict[str, Any], **edges: Any) -> jraph.GraphsTuple:
+    """Vertices come in the order of their table, or else of their ids."""
+    ids = about.get("ids")
+    if ids is None:
+        pair = [sources.categories, targets.categories]
+        pair = pair if pair[0].dtype == pair[1].dtype else [names.astype(str) for names in pair]
+        ids = pair[0].union(pair[1])
+    positions = []
+    for end in (sources, targets):
+        found = ids.astype(str).get_indexer(end.categories.astype(str))
+        for name in end.categories[found < 0][:1].tolist():
+            raise InputError(f"An edge has the end {name!r}, which the table of vertices lacks.")
+        positions.append(found[end.codes])
+    x, y = about.get("features"), about.get("labels")
+    if x is not None:
+        for name in x.index[x.isna().any(axis=1)][:1].tolist():
+            raise InputError(f"The vertex {name!r} lacks a feature; fill it in.")
+        x = x.to_numpy()
+    if y is not None and y.dtype.kind == "f":
+        y = y.reindex(ids).to_numpy()[:, None]
+    elif y is not None:
+        y = pd.Series(pd.factorize(y, sort=True)[0], y.index).reindex(ids, fill_value=-1).to_numpy()
+    masks = {name: about["split"] == name for name in SPLITS} if "split" in about else {}
+    return static_graph(len(ids), *positions, x, y, **edges, **masks)
