@@ -1,18 +1,51 @@
 """Processes: graphs that change over continuous task time."""
 
+from . import transforms
 from ._base import AbstractProcess, Clock, Index, Outline
+from ._describe import Description, TimeCurve, describe, time_curve
+from ._events import Events, EventStream
 from ._function import FromFunction
+from ._growth import ForestFire, PreferentialAttachment
+from ._physics import Heat, Kuramoto
+from ._rates import Drift, drift
+from ._rotating import Rotating
 from ._sbm import DriftingSBM
+from ._schedules import Abrupt, Blended, Gradual, Recurring
 from ._snapshots import Snapshots
+from ._static import Static
 from ._tasks import ClassIncremental
+from ._turnover import Arrivals, MarkovEdges
+from ._verg import VERG
 
 __all__ = [
+    "VERG",
+    "Abrupt",
     "AbstractProcess",
+    "Arrivals",
+    "Blended",
     "ClassIncremental",
     "Clock",
+    "Description",
+    "Drift",
     "DriftingSBM",
+    "EventStream",
+    "Events",
+    "ForestFire",
     "FromFunction",
+    "Gradual",
+    "Heat",
     "Index",
+    "Kuramoto",
+    "MarkovEdges",
     "Outline",
+    "PreferentialAttachment",
+    "Recurring",
+    "Rotating",
     "Snapshots",
+    "Static",
+    "TimeCurve",
+    "describe",
+    "drift",
+    "time_curve",
+    "transforms",
 ]

@@ -14,6 +14,7 @@ from .._arrays import Scalar, hyperparameter, stream
 from .._errors import InputError, count, number
 from ..graphs import Frame, Topology
 from ._base import AbstractProcess, Index, Outline
+from ._sampling import both_ways, checked_key, require_room, training_count
 
 
 class DriftingSBM(AbstractProcess):
@@ -50,7 +51,7 @@ class DriftingSBM(AbstractProcess):
         features: int = 16,
         classes: int = 4,
         degree: float = 8.0,
-        homophily: float = 0.8,
+        homophily: Any = 0.8,
         separation: Any = 1.5,
         feature_drift: Any = 0.15,
         edge_drift: Any = 0.15,
@@ -64,11 +65,13 @@ class DriftingSBM(AbstractProcess):
                 f"vertices must be at least twice classes ({classes}); got {vertices}."
             )
         pairs = round(vertices * number("degree", degree, 0, vertices - 1) / 2)
-        training = max(1, round(vertices * number("train", train, 0, 1, positive=True)))
-        sizes = vertices, count("features", features, 2), classes, pairs, training
-        self.topology, self.draws = _sample(
-            key, hyperparameter("homophily", homophily, 0, 1), *sizes
-        )
+        training = training_count(vertices, train)
+        require_room(vertices, 3 * pairs, count("features", features, 2) + classes)
+        sizes = vertices, features, classes, pairs, training
+        homophily = hyperparameter("homophily", homophily, 0, 1)
+        ends, self.draws = _sample(checked_key(key), homophily, *sizes)
+        # Outside the sampler's jit, where NumPy sorts the edges several times faster than XLA.
+        self.topology = Topology(*ends, vertices)
         self.separation = hyperparameter("separation", separation)
         self.feature_drift = hyperparameter("feature_drift", feature_drift, -np.inf)
         self.edge_drift = hyperparameter("edge_drift", edge_drift, -np.inf)
@@ -118,7 +121,7 @@ def _sample(
     classes: int,
     pairs: int,
     training: int,
-) -> tuple[Topology, dict[str, Array]]:
+) -> tuple[tuple[Array, Array], dict[str, Array]]:
     # Vertex v is in class v % classes. The first half of the pairs stays, the second fades out,
     # and the extra ones fade in.
     slot = np.arange(pairs + pairs // 2)
@@ -129,14 +132,13 @@ def _sample(
     size = (vertices - target + classes - 1) // classes
     other = (senders // classes + 1 + _below(member, size - 1)) % size
     receivers = target + classes * jnp.where(within, other, _below(member, size))
-    both_ways = jnp.concatenate([senders, receivers]), jnp.concatenate([receivers, senders])
 
     normal = jax.random.normal(stream(key, "features"), (vertices + 2 * classes, features))
     noise, means, turned = jnp.split(normal, [vertices, vertices + classes])
     means = means / jnp.linalg.norm(means, axis=1, keepdims=True)
     turned = turned - means * (means * turned).sum(1, keepdims=True)
     leaving, concept, split = jax.random.uniform(stream(key, "vertices"), (3, vertices))
-    return Topology(*both_ways, vertices), dict(
+    return both_ways(senders, receivers), dict(
         noise=noise,
         means=means,
         turned_means=turned / jnp.linalg.norm(turned, axis=1, keepdims=True),

@@ -1,0 +1,94 @@
+"""How fast each source of a process drifts, in one unit."""
+
+import dataclasses
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from .._arrays import Scalar, to_device
+from .._errors import count, require_memory
+from ..graphs import SOURCES, Frame, Topology
+from ._base import AbstractProcess, Index
+from ._wrapper import checked_process, labelled, varying_fields
+
+
+@dataclasses.dataclass(frozen=True)
+class Drift:
+    """How far each source has moved, in multiples of its own mean size.
+
+    - `rates`: the mean distance per unit of time, jumps included.
+    - `jump_rates`: the part of that which jumps make.
+    - `distances`: the distance by each time in `t`, which lists both sides of every breakpoint.
+    """
+
+    rates: dict[str, float]
+    jump_rates: dict[str, float]
+    t: Float[np.ndarray, " times"] = dataclasses.field(repr=False)
+    distances: dict[str, Float[np.ndarray, " times"]] = dataclasses.field(repr=False)
+
+
+def drift(process: AbstractProcess, samples: int = 200) -> Drift:
+    """Measure how fast the features, edges, vertices and targets of a process change.
+
+    A field's distance is the length of the path of each of its rows, summed over the rows that are
+    present, and divided by the time average of the rows' summed norms. So features that turn at w
+    radians per unit of time have the rate w; edges of which a share r dies and is replaced in a
+    unit of time have 2 r; and a jump counts as much as a straight fade between its two sides. A
+    source with two fields adds their distances. The speed is read at about `samples` times.
+    """
+    times, names = checked_process(process).breakpoints, process.outline.varying
+    require_memory(200 * count("samples", samples), f"{samples:,} samples")
+    cells = 1 if process.outline.hold else max(8, -(-samples // process.pieces))
+    grid = np.linspace(times[:-1], times[1:], cells + 1, axis=1)
+    widths = np.diff(grid, axis=1)
+    sizes, speeds, jumps = jax.device_get(_measure(process, to_device(grid[:, :-1] + widths / 2)))
+
+    duration, steps = process.t1 - process.t0, {source: np.zeros(grid.shape) for source in SOURCES}
+    for source, fields in SOURCES.items():
+        for name in sorted({*fields} & {*names}):
+            if (size := (sizes[name] * widths).sum() / duration) > 0:
+                steps[source] += np.column_stack([jumps[name], speeds[name] * widths]) / size
+    return Drift(
+        {source: float(step.sum() / duration) for source, step in steps.items()},
+        {source: float(step[:, 0].sum() / duration) for source, step in steps.items()},
+        grid.ravel(),
+        {source: step.cumsum() for source, step in steps.items()},
+    )
+
+
+def row_weights(frame: Frame, topology: Topology) -> dict[str, Array]:
+    """How much each row of each field matters: what is absent or unlabelled does not."""
+    present = frame.present
+    ends = present[topology.senders] * present[topology.receivers]
+    weights = dict(x=present, phi=ends, edge_x=ends * frame.phi, y=present * labelled(frame))
+    return weights | dict(present=jnp.ones_like(present), train=present)
+
+
+def _total(fields: dict[str, Array], weights: dict[str, Array]) -> dict[str, Scalar]:
+    def norms(rows: Array) -> Array:
+        return jnp.abs(rows) if rows.ndim == 1 else jnp.linalg.norm(rows, axis=1)
+
+    return {name: weights[name] @ norms(rows) for name, rows in fields.items() if name in weights}
+
+
+@eqx.filter_jit
+def _measure(process: AbstractProcess, times: Float[Array, "pieces cells"]) -> tuple:
+    def weights(piece: Index, t: Scalar) -> dict[str, Array]:
+        return row_weights(process.frame(piece, t), process.topology)
+
+    def on_piece(piece: Index) -> tuple:
+        def at(t: Scalar) -> tuple:
+            both = jax.jvp(lambda t: varying_fields(process, piece, t), (t,), (jnp.ones_like(t),))
+            return tuple(_total(fields, weights(piece, t)) for fields in both)
+
+        start, sides = process.span(piece)[0], (piece, jnp.maximum(piece - 1, 0))
+        if process.outline.continuous:
+            sides = piece, piece
+        jump = jax.tree.map(jnp.subtract, *(varying_fields(process, side, start) for side in sides))
+        lasting = jax.tree.map(jnp.minimum, *(weights(side, start) for side in sides))
+        return *jax.lax.map(at, times[piece]), _total(jump, lasting)
+
+    return jax.lax.map(on_piece, jnp.arange(process.pieces, dtype="int32"))

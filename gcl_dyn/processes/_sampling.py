@@ -1,0 +1,71 @@
+"""Random draws that several processes make."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from .._arrays import stream
+from .._errors import InputError, number, require_memory
+from ..graphs import Frame, Topology
+
+
+def checked_key(key: Any) -> PRNGKeyArray:
+    typed = isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+    raw = isinstance(key, jax.Array | np.ndarray) and key.dtype == np.uint32
+    if not ((typed and key.shape == ()) or (raw and key.shape == (2,))):
+        raise InputError(f"key must be one JAX key, such as jax.random.key(0); got {key!r}.")
+    return key
+
+
+def require_room(vertices: int, edges: float, width: int, extra: float = 0) -> None:
+    """Refuse a graph with `width` numbers for each vertex that memory or 32-bit indices can't hold.
+
+    The bytes for each directed edge and each number cover what sampling holds for a moment.
+    """
+    what = f"A graph of {vertices:,} vertices and {int(edges):,} directed candidate edges"
+    itemsize = jnp.result_type(float).itemsize
+    require_memory(
+        (64 + 4 * itemsize) * (edges + vertices) + 3 * itemsize * width * vertices + extra, what
+    )
+    if edges + vertices >= 2**31:
+        raise InputError(f"{what} is past the limit of {2**31 - 1:,} for the two together.")
+
+
+def training_count(vertices: int, train: float) -> int:
+    return max(1, round(vertices * number("train", train, 0, 1, positive=True)))
+
+
+def training_mask(key: PRNGKeyArray, vertices: int, training: int) -> Float[Array, " vertices"]:
+    order = jnp.argsort(jax.random.uniform(stream(key, "split"), (vertices,)))
+    return jnp.zeros(vertices).at[order[:training]].set(1)
+
+
+def synthetic_frame(x: Array, y: Array, phi: Array, present: Array, train: Array) -> Frame:
+    """A frame without edge features, in which the vertices that do not train are for testing."""
+    edge_x = jnp.zeros((len(phi), 0), phi.dtype)
+    return Frame(x, y, phi, edge_x, present, train, jnp.zeros_like(train), 1 - train)
+
+
+def both_ways(first: Array, second: Array) -> tuple[Array, Array]:
+    return jnp.concatenate([first, second]), jnp.concatenate([second, first])
+
+
+def unordered(topology: Topology) -> tuple[Int[Array, " edges"], Int[Array, " edges"]]:
+    senders, receivers = topology.senders, topology.receivers
+    return jnp.minimum(senders, receivers), jnp.maximum(senders, receivers)
+
+
+def sort_pairs(low: Array, high: Array) -> tuple[Int[Array, " pairs"], Bool[Array, " pairs"]]:
+    """The order that sorts pairs, and whether each one in that order is the first of its kind."""
+    low, high, order = jax.lax.sort((low, high, jnp.arange(len(low), dtype="int32")), num_keys=2)
+    repeated = (low[1:] == low[:-1]) & (high[1:] == high[:-1])
+    return order, jnp.ones(len(low), bool).at[1:].set(~repeated)
+
+
+def pair_numbers(topology: Topology) -> Int[Array, " edges"]:
+    """Number the undirected pairs from 0, so that both directions of an edge can share a draw."""
+    order, first = sort_pairs(*unordered(topology))
+    return jnp.zeros_like(order).at[order].set(jnp.cumsum(first, dtype="int32") - 1)
