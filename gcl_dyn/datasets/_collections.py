@@ -59,7 +59,7 @@ def read_ogb(counts: Path) -> list[jraph.GraphsTuple]:
     sizes = _numbers(counts)[:, 0]
     bonds = _numbers(counts.with_name("num-edge-list.csv.gz"), len(sizes))[:, 0]
     ends = _numbers(counts.with_name("edge.csv.gz"), bonds.sum())
-    y = _numbers(counts.with_name("graph-label.csv.gz"), len(sizes))
+    y = _numbers(counts.with_name("graph-label.csv.gz"), len(sizes), gaps=True)
     about = dict(y=y[:, 0] if y.dtype.kind == "i" and y.shape[1] == 1 else y.astype(float))
     for split in sorted(counts.parent.parent.glob("split/*/"))[:1]:
         for name, file in zip(SPLITS, ("train", "valid", "test"), strict=True):
@@ -68,15 +68,17 @@ def read_ogb(counts: Path) -> list[jraph.GraphsTuple]:
     return _cut(sizes, bonds, ends, x, edge_x, about)
 
 
-def _numbers(path: Path, rows: int | None = None) -> np.ndarray:
+def _numbers(path: Path, rows: int | None = None, gaps: bool = False) -> np.ndarray:
     with reading(path):
-        # A blank line is a missing label where rows are counted.
+        # Where rows are counted a blank line is a gap, and must not shift the rest.
         table = pd.read_csv(path, header=None, skipinitialspace=True, skip_blank_lines=rows is None)
         array = table.apply(pd.to_numeric).to_numpy()
     if rows is not None and (len(array) < rows or not np.isnan(array[rows:]).all()):
         raise InputError(
             f"{path} must have {rows:,} rows to match the rest; it has {len(array):,}."
         )
+    for line in np.flatnonzero(np.isnan(array[:rows]).any(1) & (not gaps))[:1]:
+        raise InputError(f"{path}, line {line + 1}: a number is missing.")
     return array[:rows]
 
 

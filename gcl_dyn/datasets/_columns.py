@@ -118,6 +118,26 @@ def edge_columns(table: Table, given: Mapping[str, Any]) -> tuple[dict[str, int]
     return columns, features
 
 
+def vertex_columns(table: Table, given: Mapping[str, Any]) -> tuple[dict[str, int], list[int]]:
+    """The roles of a vertex table's columns, and its features."""
+    columns = assign(table, VERTEX_NAMES, given)
+    if "id" not in columns and 0 in columns.values():
+        raise InputError(f"{_file(table)} has no id column among {table.names}; pass vertex_id.")
+    if table.names is None and given["label"] is None and given["features"] is None:
+        if table.cells.shape[1] != 2 or table.is_numeric(1):
+            raise InputError(
+                f"{_file(table)} has no header to tell features from labels. Add a line such as "
+                "id,age,label, or pass label=<its position from 0>, or label=False."
+            )
+        columns["label"] = 1
+    columns = {"id": 0} | columns
+    if given["features"] is not None:
+        return columns, listed(table, given)
+    # A column without a name is a row number that pandas or R saved.
+    named = [i for i in table.cells if table.names is None or table.names[i]]
+    return columns, [i for i in named if i not in columns.values() and table.is_numeric(i)]
+
+
 def _time_column(table: Table, free: list[int]) -> int:
     """The only column of dates; or, of three, the outer one that is unlike the other two."""
     timed = {}

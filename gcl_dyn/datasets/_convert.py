@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse
 
 from .._errors import InputError
-from ..processes._events import EventStream
+from ..processes import EventStream
 from ._static import static_graph
 from ._tables import read_table
 

@@ -7,8 +7,7 @@ import jraph
 import numpy as np
 import pandas as pd
 
-from ..processes import Snapshots
-from ..processes._events import EventStream
+from ..processes import EventStream, Snapshots
 from ._read import locate, read
 from ._temporal import daily_counts
 

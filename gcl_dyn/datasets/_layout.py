@@ -4,7 +4,7 @@ import collections
 import contextlib
 import csv
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,43 +77,63 @@ def find_layout(
 ) -> Layout:
     """`known` holds the plain names by which a header is told from a title or a row."""
     lines = [line.strip(" ") for line in first_lines(path, encoding)]
-    body = [line for line in lines if line.strip() and not line.startswith(COMMENTS)]
-    if not body:
+    if not (filled := [line for line in lines if line.strip()]):
         raise InputError(f"{path} has no rows.")
+    body = [line for line in filled if not line.startswith(COMMENTS)] or filled
     separator = _SPACES if separator == " " else separator or _separator(body)
     width = _usual_width(body, separator)[0]
     rows = [_cells(line, separator) for line in lines]
+    notes = [_is_note(cells, width) for cells in rows]
 
-    names, start = None, 0
-    for start, (line, cells) in enumerate(zip(lines, rows, strict=True)):
-        comment, filled = line.lstrip('"').startswith(COMMENTS), [cell for cell in cells if cell]
-        if comment:
-            cells = _cells(line.lstrip("#%/ "), separator)
-        values = sum(bool(_VALUE.fullmatch(cell)) for cell in filled)
-        fits = len(cells) >= width - 1 and not any(cells[width:])
-        named = sum(plain(cell) in known for cell in cells)
-        if header is not False and fits and named > comment and (named > 1 or len(filled) > 1):
-            if named > 1 or not (values == 1 and len(filled) == 2):  # not "Date, 2024-01-01"
-                names = cells
-                if named > 1:
-                    break
-        elif comment or len(filled) < 2 or (2 * values <= len(filled) and len(cells) != width):
-            continue
-        elif names is None and header is not False and (header or _heads(cells, rows[start + 1 :])):
-            names = cells
-        elif names is None and _above_header(rows[start + 1 : start + 20], known):
-            continue
-        else:
-            start -= 1
+    top = None if header is False else _named_header(lines[:100], separator, width, known)
+    if top is None and header is not False:
+        content = [i for i, note in enumerate(notes) if not note]
+        if content and (header or _heads(*(rows[i] for i in content[:2]), known=known)):
+            top = content[0]
+    start = 0 if top is None else top + 1
+    # Below a header, a short line is a faulty row and no title.
+    while start < len(rows) and notes[start]:
+        if top is not None and any(rows[start]) and not lines[start].startswith(COMMENTS):
             break
-    start += 1
-    while start < len(rows) and (not any(rows[start]) or lines[start].startswith(COMMENTS)):
         start += 1
     if start == len(rows):
-        raise InputError(f"{path} has no rows of at least two columns below its header.")
+        raise InputError(f"{path} has no rows of at least two columns.")
+    names = None if top is None else _cells(lines[top].lstrip("#%/ "), separator)
     cells = [cell for row in rows[start:] for cell in row]
     width = max(width, len(rows[start]), len(names or ()))
     return Layout(separator, decimal or _decimal(path, cells, separator), start, width, names)
+
+
+def _is_note(cells: list[str], width: int) -> bool:
+    """Whether a line is blank, a title or a comment, rather than a header or a row."""
+    filled = [cell for cell in cells if cell]
+    values = sum(bool(_VALUE.fullmatch(cell)) for cell in filled)
+    if filled and filled[0].startswith(COMMENTS):  # but an id may start so, as a hashtag does
+        return not (values and len(cells) == width and re.match(r"[#%/]+\w", filled[0]))
+    return len(filled) < 2 or (len(cells) != width and 2 * values <= len(filled))
+
+
+def _named_header(
+    lines: list[str], separator: str, width: int, known: Collection[str]
+) -> int | None:
+    """The first line, even a comment, that has a row's width, two known names and no values."""
+    for i, line in enumerate(lines):
+        cells = _cells(line.lstrip("#%/ "), separator)
+        named = {plain(cell) for cell in cells} & {*known}
+        fits = len(cells) >= width - 1 and not any(cells[width:])
+        # In a row, vertices may be called "u" and "v".
+        if fits and len(named) > 1 and not any(map(_VALUE.fullmatch, cells)):
+            return i
+    return None
+
+
+def _heads(first: list[str], second: Sequence[str] = (), *, known: Collection[str]) -> bool:
+    """Whether the first line is a header: it starts with "id", or is words above values."""
+    if plain(first[0]) == "id" and "id" in known:
+        return True
+    if any(map(_VALUE.fullmatch, first)):
+        return False
+    return any(map(_VALUE.fullmatch, second)) or any(plain(c) in known for c in first if c[1:])
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -138,16 +158,6 @@ def _separator(lines: list[str]) -> str:
             spaced = separator == "," and width == 2 and re.search(r"\S \S+ \S*\d,\d", lines[-1])
             return _SPACES if spaced else separator
     return _SPACES
-
-
-def _heads(cells: list[str], below: list[list[str]]) -> bool:
-    """Whether a line of words stands above a line with numbers or dates."""
-    following = next((row for row in below if any(row)), [])
-    return not any(map(_VALUE.fullmatch, cells)) and any(map(_VALUE.fullmatch, following))
-
-
-def _above_header(below: list[list[str]], known: Collection[str]) -> bool:
-    return any(sum(plain(cell) in known for cell in set(row)) > 1 for row in below)
 
 
 def _decimal(path: Path, cells: list[str], separator: str) -> str:

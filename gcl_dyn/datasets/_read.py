@@ -11,8 +11,7 @@ import jraph
 import numpy as np
 
 from .._errors import InputError, choice
-from ..processes import Snapshots
-from ..processes._events import EventStream
+from ..processes import EventStream, Snapshots
 from ._collections import read_ogb, read_tu
 from ._layout import first_lines, reading
 from ._planetoid import read_planetoid

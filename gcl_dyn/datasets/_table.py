@@ -1,19 +1,25 @@
 """A table's columns as ids, numbers and times. A cell that is none is reported with its line."""
 
-import unicodedata
+import contextlib
 import warnings
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
+import pyarrow
+from pandas.api.types import infer_dtype
+from pandas.errors import DtypeWarning
 from pandas.tseries.api import guess_datetime_format
 
 from .._errors import InputError
-from ._layout import COMMENTS, NUMBER, Layout, reading
+from ._layout import COMMENTS, NUMBER, Layout, plain, reading
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
+_TEXT = pd.ArrowDtype(pyarrow.string())  # several times quicker to parse than str
+# With brackets, a currency, grouping, a trailing minus or a unit.
+_MISSPELT = "[-+−($€£ ]*[0-9][0-9.,'\u00a0\u202f ]*([-)%€]|[\u00a0 ][^0-9 ]{1,5})?"
 _UNITS = dict(s=1, ms=1e3, us=1e6, ns=1e9)
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
@@ -47,7 +53,7 @@ class Table(NamedTuple):
         path: Path, layout: Layout, encoding: str, text: Collection[int], rows: int | None = None
     ) -> "Table":
         """The `text` columns are kept as written, so that the ids 07 and 7 stay apart."""
-        with reading(path):
+        with reading(path), warnings.catch_warnings(action="ignore", category=DtypeWarning):
             cells = pd.read_csv(
                 path,
                 sep=layout.separator,
@@ -55,17 +61,22 @@ class Table(NamedTuple):
                 names=range(layout.width),
                 skiprows=layout.skipped,
                 nrows=rows,
-                dtype=dict.fromkeys(text, "category"),
+                dtype=dict.fromkeys(text, _TEXT),
                 keep_default_na=False,
                 na_values=[""],
                 skip_blank_lines=False,
                 skipinitialspace=True,
-                low_memory=False,
-                float_precision="round_trip",
                 encoding=encoding,
             )
+        if mixed := [i for i in cells if infer_dtype(cells[i]).startswith("mixed")]:
+            return Table.parse(path, layout, encoding, [*text, *mixed], rows)
         cells.index += layout.skipped + 1
-        bare = cells[0][cells.iloc[:, 1:].isna().all(axis=1)].astype(object).fillna("").astype(str)
+        bare = (
+            cells[0][np.logical_and.reduce([cells[i].isna() for i in cells.columns[1:]])]
+            .astype(object)
+            .fillna("")
+            .astype(str)
+        )
         bare = bare[bare.str.strip().eq("") | bare.str.startswith(COMMENTS)]
         cells = cells.drop(bare.index) if len(bare) else cells
         table, names = Table(cells, None, f"{path}, line", layout.decimal), layout.names
@@ -76,6 +87,9 @@ class Table(NamedTuple):
                 break
             del cells[column]
         return table._replace(names=names and names[: cells.shape[1]])
+
+    def name(self, column: int) -> str:
+        return plain(self.names[column]) if self.names else ""
 
     def check(self, column: int, good: Any, wanted: str) -> None:
         if not np.all(good):
@@ -92,13 +106,15 @@ class Table(NamedTuple):
     def words(self, column: int) -> pd.Categorical:
         """Cells without surrounding space: integers if all are written as such, or else text."""
         codes, distinct = pd.factorize(self.cells[column])
-        words = pd.Series(np.asarray(distinct))
+        words = pd.Series(np.asarray(distinct) if distinct.dtype != _TEXT else distinct)
         if words.dtype.kind not in "iu":
-            words = words.astype(str).str.strip()
-            if not "".join(words.tolist()).isascii():
-                words = words.map(lambda word: unicodedata.normalize("NFC", word))
-            if words.str.fullmatch(r"(0|-?[1-9][0-9]{0,17})([.,]0)?").all():
-                words = words.str.replace(r"[.,]0$", "", regex=True).astype("int64")
+            words = _normalised(words.astype(str).str.strip(), "NFC")
+            if words.str.fullmatch(r"0|-?[1-9][0-9]{0,17}").all():
+                words = words.astype("int64")
+            elif words.str.fullmatch(r"-?(0|[1-9][0-9]*)([.,][0-9]+)?([eE][-+][0-9]+)?").all():
+                floats = words.str.replace(",", ".").astype(float)  # as NumPy saves integers
+                exact = ((floats % 1 == 0) & (floats.abs() < 2**53)).all()
+                words = floats.astype("int64") if exact else words
         merged, distinct = pd.factorize(words, sort=True)
         return pd.Categorical.from_codes(np.append(merged, -1)[codes], distinct, validate=False)
 
@@ -108,14 +124,18 @@ class Table(NamedTuple):
         self.check(column, (ids.codes >= 0) | optional, "an id")
         if ids.categories.dtype.kind not in "iu":
             text = pd.Series(ids.categories).str.lower()
+            odd = ~text.str.fullmatch(r"-?[0-9]+").to_numpy(bool)
             # "NA" may be a country, but not among numbers.
-            if (odd := ~text.str.fullmatch(r"-?\d+")).mean() < 1:
-                stray = (text.isin(MISSING) | text.str.fullmatch(r"-?\d+[.,]\d+")).to_numpy()
-                if (stray == odd).all():
-                    self.check(column, ~np.append(stray, False)[ids.codes], "a whole number")
+            stray = text.isin(MISSING) | text.str.fullmatch(r"-?(inf|\d+[.,]\d+)|#.*")
+            if not odd.all() and (stray == odd).all():
+                self.check(column, ~np.append(odd, False)[ids.codes], "a whole number")
+            if 0 < odd.mean() <= 0.25:
+                word = ids.categories[odd][0]
+                warnings.warn(f"{word!r} is among numbers, and counts as an id too.", stacklevel=2)
+            text = _normalised(text, "NFKC").str.rstrip(".")
             for word in text[text.duplicated()].iloc[:1]:
                 twins = ids.categories[text == word].tolist()
-                warnings.warn(f"{twins} differ only in case, and are kept apart.", stacklevel=2)
+                warnings.warn(f"{twins} look alike, but are kept apart.", stacklevel=2)
         return ids
 
     def numbers(self, column: int, optional: Any = False) -> np.ndarray:
@@ -125,12 +145,12 @@ class Table(NamedTuple):
         return values
 
     def is_numeric(self, column: int) -> bool:
-        """Whether a column is meant to hold numbers, even if some cells do not."""
+        """Whether a column is meant to hold numbers, even if they are misspelt."""
         values, blank = self._numbers(column)
         if blank.all() or np.isfinite(values[~blank]).mean() >= 0.5:
             return not blank.all()
-        starts = self.cells[column][~blank].astype(str).str.match(r"[-+−($€]?\d[\d.,' ]*($|\)|%| )")
-        return bool(starts.mean() >= 0.5)
+        text = self.cells[column][~blank].astype(str).str.strip()
+        return bool(text.str.fullmatch(_MISSPELT).mean() > 0.5)
 
     def times(self, column: int, unit: str | None = None, form: str | None = None) -> Times:
         """Dates become Unix times. Numbers are taken as such if they lie from 1973 to 2096."""
@@ -171,6 +191,10 @@ class Table(NamedTuple):
 
     def _dates(self, column: int, form: str | None) -> pd.Series:
         text = self.cells[column].astype(str).str.strip()
+        for zone in (None, "UTC") if form is None else ():
+            # Strict ISO dates, all with a zone or all without, are read ten times faster so.
+            with contextlib.suppress(pyarrow.ArrowInvalid):
+                return pyarrow.array(text).cast(pyarrow.timestamp("us", zone)).to_pandas()
         forms = [form or "ISO8601"]
         if form is None and not text.iloc[0][:4].isdigit():
             with warnings.catch_warnings(action="ignore"):
@@ -190,3 +214,7 @@ class Table(NamedTuple):
         zoned = text.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|[-+]\d\d(?::?\d\d)?)$")
         self.check(column, zoned == zoned.iloc[0], "like the first row, with a time zone or none")
         return best
+
+
+def _normalised(words: pd.Series, form: Literal["NFC", "NFKC"]) -> pd.Series:
+    return words if "".join(words.tolist()).isascii() else words.str.normalize(form)

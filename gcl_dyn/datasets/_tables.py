@@ -1,6 +1,6 @@
 """Users' own tables: edges, with or without times, and the features and labels of vertices."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,21 +11,21 @@ import pandas as pd
 
 from .._errors import InputError, choice, flag, require_memory
 from ..graphs import SPLITS
-from ..processes._events import EventStream
+from ..processes import EventStream
 from ._columns import (
     ADDING,
     EDGE_NAMES,
     REMOVING,
     VERTEX_NAMES,
-    assign,
     edge_columns,
     known_names,
-    listed,
+    vertex_columns,
 )
-from ._layout import find_layout, plain, reading
+from ._layout import find_layout, reading
 from ._static import static_graph
 from ._table import MISSING, Table
 
+_SAMPLE = 50_000  # rows that decide which column is which
 Column = str | int | None
 Source = str | PathLike[str] | pd.DataFrame
 
@@ -71,37 +71,33 @@ def read_table(
     - `separator`, `decimal`, `header`, `encoding`: of text files. The first three are worked out.
     """
 
-    def load(data: Source, name: str, known: set[str], text: Callable[[Table], Iterable]) -> Table:
+    def load(data: Source, name: str, known: set[str], roles: Callable) -> tuple[Table, Any]:
         if not isinstance(data, str | PathLike):
-            return Table.of(data, name)
-        path = Path(data)
-        if path.suffix.lower() in (".parquet", ".pq"):
+            table = Table.of(data, name)
+        elif (path := Path(data)).suffix.lower() in (".parquet", ".pq"):
             with reading(path):
-                return Table.of(pd.read_parquet(path), str(path))
-        require_memory(4 * path.stat().st_size if path.is_file() else 0, f"Reading {path}")
-        layout = find_layout(path, known, separator, decimal, header, encoding)
-        sample = Table.parse(path, layout, encoding, (), rows=50_000)
-        return Table.parse(path, layout, encoding, list(text(sample)))
-
-    def ends(sample: Table) -> list[int]:
-        return [edge_columns(sample, given)[0][role] for role in ("source", "target")]
-
-    def names(sample: Table) -> list[int]:
-        return [_vertex_columns(sample, chosen)["id"]]
+                table = Table.of(pd.read_parquet(path), str(path))
+        else:
+            layout = find_layout(path, known, separator, decimal, header, encoding)
+            require_memory(4 * path.stat().st_size, f"Reading {path}")
+            found = roles(Table.parse(path, layout, encoding, (), _SAMPLE))
+            ids = [found[0][role] for role in ("source", "target", "id") if role in found[0]]
+            return Table.parse(path, layout, encoding, ids), found
+        return table, roles(table._replace(cells=table.cells[:_SAMPLE]))
 
     given = dict(source=source, target=target, time=time, weight=weight, action=action)
     given |= dict(features=edge_features)
     chosen = dict(id=vertex_id, time=vertex_time, label=label, features=features)
     if decimal is not None:
         choice("decimal", decimal, (".", ","))
-    table = load(edges, "edges", known_names(EDGE_NAMES, given), ends)
-    columns, extra = edge_columns(table._replace(cells=table.cells[:50_000]), given)
+    known = known_names(EDGE_NAMES, given)
+    table, (columns, extra) = load(edges, "edges", known, lambda t: edge_columns(t, given))
 
     removed = _removals(table, columns.get("action"), action is not None)
     sources = table.ids(columns["source"])
     targets = table.ids(columns["target"], optional=removed is not None)
     if bipartite is None:
-        bipartite = plain((table.names or {}) and table.names[columns["target"]]).startswith("item")  # pyright: ignore
+        bipartite = table.name(columns["target"]).startswith("item")
     if flag("bipartite", bipartite):
         sources = sources.rename_categories(lambda name: f"user {name}")
         targets = targets.rename_categories(lambda name: f"item {name}")
@@ -116,8 +112,10 @@ def read_table(
 
     about: dict[str, Any] = {}
     if vertices is not None:
-        listing = load(vertices, "vertices", known_names(VERTEX_NAMES, chosen), names)
-        found = _vertex_columns(listing, chosen)
+        known = known_names(VERTEX_NAMES, chosen)
+        listing, (found, used) = load(
+            vertices, "vertices", known, lambda t: vertex_columns(t, chosen)
+        )
         index = pd.Index(np.asarray(listing.ids(found["id"])))
         if "time" in found:
             when = listing.times(found["time"], time_unit, time_format)
@@ -127,7 +125,7 @@ def read_table(
         listing.check(
             found["id"], ~index.duplicated(), "listed once" + " a time" * ("time" in found)
         )
-        about = _vertex_values(listing, found, chosen, classes, index)
+        about = _vertex_values(listing, found, used, classes, index)
     elif any(value is not None for value in (*chosen.values(), classes)):
         raise InputError("Options name the columns of a table of vertices; pass it as vertices.")
 
@@ -154,28 +152,10 @@ def _removals(table: Table, column: int | None, chosen: bool) -> np.ndarray | No
     return removing
 
 
-def _vertex_columns(table: Table, chosen: Mapping[str, Any]) -> dict[str, int]:
-    columns, width = assign(table, VERTEX_NAMES, chosen), table.cells.shape[1]
-    if "id" not in columns and 0 in columns.values():
-        raise InputError(f"The vertices have no id among {table.names}; pass vertex_id.")
-    if table.names is None and chosen["label"] is None and chosen["features"] is None:
-        if width != 2 or table.is_numeric(1):
-            raise InputError(
-                "The table of vertices has no header to tell features from labels. Add a line "
-                "such as id,age,label, or pass label=<its position from 0>, or label=False."
-            )
-        columns["label"] = 1
-    return {"id": 0} | columns
-
-
 def _vertex_values(
-    table: Table, columns: dict[str, int], chosen: Mapping[str, Any], classes: Any, index: pd.Index
+    table: Table, columns: dict[str, int], used: list[int], classes: bool | None, index: pd.Index
 ) -> dict[str, Any]:
     about: dict[str, Any] = dict(ids=index)
-    used = listed(table, chosen)
-    if chosen["features"] is None:
-        named = [i for i in table.cells if table.names is None or table.names[i]]
-        used = [i for i in named if i not in columns.values() and table.is_numeric(i)]
     blocks = []
     for column in used:
         if table.is_numeric(column):
@@ -188,13 +168,12 @@ def _vertex_values(
         about["features"] = pd.DataFrame(np.column_stack(blocks), index)
 
     if (column := columns.get("label")) is not None:
-        if table.is_numeric(column) or classes is False:
+        text = table.cells[column].dtype.kind not in "iufb"
+        if classes is False or (table.is_numeric(column) and not (classes and text)):
             labels = pd.Series(table.numbers(column, optional=True), index).dropna()
             whole = labels % 1 == 0
             if classes is None:
-                classes = (
-                    whole.all() and plain((table.names or {}) and table.names[column]) != "target"
-                )  # pyright: ignore
+                classes = whole.all() and table.name(column) != "target"
             if flag("classes", classes):
                 labels = labels.astype("int64" if whole.all() else str)
                 # -1 marks a missing label, except as one of the two classes -1 and 1.
@@ -202,6 +181,8 @@ def _vertex_values(
         else:
             labels = pd.Series(np.asarray(table.ids(column, optional=True), object), index).dropna()
             labels = labels[~labels.astype(str).str.lower().isin(MISSING)]
+        if labels.empty:
+            table.refuse(column, 0, "a label in some row")
         about["labels"] = labels
     if (column := columns.get("split")) is not None:
         parts = table.cells[column].astype(object).fillna("").astype(str).str.strip().str.lower()

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError, count, require_memory
-from ..processes import Clock, Snapshots
-from ..processes._events import EventStream
+from ..processes import Clock, EventStream, Snapshots
 from ._layout import reading
 from ._tables import read_table
 

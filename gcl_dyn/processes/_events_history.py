@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from .._arrays import to_device
 from .._errors import InputError, require_memory
-from ._events_stream import EventStream, Observations
+from ._events_stream import EventStream, Observations, sort_order
 from ._events_windows import Grid
 
 
@@ -76,8 +76,8 @@ def sort_pairs(stream: EventStream, grid: Grid, directed: bool) -> Pairs:
         first, second = np.minimum(first, second), np.maximum(first, second)
     keys = (first.astype(np.int64) * vertices + second) * grid.count
     keys += grid.window(stream.times)[row]
-    order = np.argsort(keys)
-    code, window = np.divmod(np.sort(keys), grid.count)
+    order = sort_order(keys)
+    code, window = np.divmod(keys[order], grid.count)
     new = _changes(code)
     ends = (end.astype(np.int32) for end in np.divmod(code[new], vertices))
     return Pairs(next(ends), next(ends), new.cumsum() - 1, window, row[order])
@@ -116,32 +116,25 @@ def vertex_history(stream: EventStream, pairs: Pairs, grid: Grid) -> tuple[Histo
     A record's `counts` are the events and the distinct partners in its window, then both so far.
     Its `next` is the next window with a sighting, or -1.
     """
-    vertices, added = len(stream.ids), ~stream.removed[pairs.row]
-    pair, window, row = pairs.pair[added], pairs.window[added], pairs.row[added]
+    vertices, (pair, window, row) = len(stream.ids), pairs[2:]
+    if stream.removed.any():
+        pair, window, row = (column[~stream.removed[row]] for column in (pair, window, row))
     own = (stream.receivers == stream.senders) & ~stream.removed | (stream.receivers < 0)
     own = np.flatnonzero(own)
-    keys = np.concatenate(
-        [
-            pairs.senders[pair].astype(np.int64) * grid.count + window,
-            pairs.receivers[pair].astype(np.int64) * grid.count + window,
-            stream.senders[own].astype(np.int64) * grid.count + grid.window(stream.times[own]),
-        ]
-    )
-    keys, record = _distinct(keys, vertices * grid.count)
+    keys = [(ends.astype(np.int64) * grid.count)[pair] + window for ends in pairs[:2]]
+    keys += [stream.senders[own].astype(np.int64) * grid.count + grid.window(stream.times[own])]
+    keys, record = _distinct(np.concatenate(keys), vertices * grid.count)
     (vertex, at), size = np.divmod(keys, grid.count), len(keys)
 
-    ends, fresh = record[: 2 * len(pair)].reshape(2, -1), _changes(vertex)
-    counts = np.empty((size, 4), jnp.result_type(float))
-    events = np.bincount(ends.ravel(), None, size)
-    for column, total in enumerate(
-        [
-            events,
-            np.bincount(ends[:, _changes(pair, window)].ravel(), None, size),
-            _running(events, fresh),
-            _running(np.bincount(ends[:, _changes(pair)].ravel(), None, size), fresh),
-        ]
-    ):
-        counts[:, column] = total
+    def tally(events: Any) -> np.ndarray:
+        ends = record[: 2 * len(pair)].reshape(2, -1)[:, events]
+        return np.bincount(ends.ravel(), None, size)
+
+    counts = np.empty((4, size), jnp.result_type(float))
+    counts[0] = events = tally(slice(None))
+    counts[1] = events - tally(np.flatnonzero(~_changes(pair, window)))
+    counts[2] = _running(events, vertex)
+    counts[3] = _running(tally(np.flatnonzero(_changes(pair))), vertex)
 
     there = np.ones(size, bool)
     if stream.removed[own].any():
@@ -149,14 +142,14 @@ def vertex_history(stream: EventStream, pairs: Pairs, grid: Grid) -> tuple[Histo
         times, removed = stream.times[rows], stream.removed[rows]
         there = _latest(record, times, size) > _latest(record[removed], times[removed], size)
     seen = np.flatnonzero(there)
-    after = np.append(seen, size)[there.cumsum()]
-    following = np.where(np.append(vertex, -1)[after] == vertex, np.append(at, -1)[after], -1)
+    first = _changes(vertex[seen])
+    # A first sighting is the arrival, or else belongs to the next vertex.
+    following = np.append(np.where(first, -1, at[seen]), -1)[there.cumsum()]
     history = History(
-        vertex, at, vertices, grid, there=there, counts=counts, next=following.astype(np.int32)
+        vertex, at, vertices, grid, there=there, counts=counts.T, next=following.astype(np.int32)
     )
-    first = seen[_changes(vertex[seen])]
     arrival = np.full(vertices, grid.count, np.int32)
-    arrival[vertex[first]] = at[first]
+    arrival[vertex[seen[first]]] = at[seen[first]]
     return history, arrival
 
 
@@ -192,10 +185,11 @@ def _latest(record: np.ndarray, times: np.ndarray, size: int) -> np.ndarray:
     return latest
 
 
-def _running(counts: np.ndarray, fresh: np.ndarray) -> np.ndarray:
-    """Running totals that start again at each `fresh` entry."""
-    total = counts.cumsum()
-    return total - np.maximum.accumulate((total - counts) * fresh)
+def _running(counts: np.ndarray, item: np.ndarray) -> np.ndarray:
+    """The running total of each item, whose entries are consecutive."""
+    starts, steps = np.flatnonzero(_changes(item)), counts.copy()
+    steps[starts[1:]] -= np.add.reduceat(counts, starts)[:-1]
+    return steps.cumsum(out=steps)
 
 
 def _accumulate(added: Float[np.ndarray, " n"], carried: Float[np.ndarray, " n"]) -> np.ndarray:

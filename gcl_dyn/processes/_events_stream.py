@@ -136,10 +136,11 @@ class EventStream:
         return np.clip(times + noise, self.times[0], self.times[-1])
 
     def _keep(self, rows: np.ndarray) -> Self:
-        """Keep these rows, in order of time."""
+        """Keep these rows, which must increase, in order of time."""
         times = self.times[rows]
         if (times[1:] < times[:-1]).any():
-            rows = rows[np.argsort(times)]
+            order = sort_order(times)
+            rows = order if len(rows) == len(self) else rows[order]
         for name in _COLUMNS:
             setattr(self, name, np.take(getattr(self, name), rows, axis=0))
         return self
@@ -171,6 +172,18 @@ class EventStream:
             raise InputError(f"{name} needs columns of finite numbers, with NaN for none.")
         rows = np.lexsort((times, vertices))[(vertices < 0).sum() :]
         return Observations(vertices[rows], times[rows], values[rows])
+
+
+def sort_order(keys: np.ndarray) -> np.ndarray:
+    """`argsort`. Small whole keys sort four times quicker with their row in the low bits."""
+    bits = len(keys).bit_length()
+    small = max(keys.max(initial=0), -keys.min(initial=0)) < 2 ** (63 - bits)
+    if not small or ((whole := keys.astype(np.int64)) != keys).any():
+        return np.argsort(keys)
+    whole <<= bits
+    whole |= np.arange(len(keys))
+    whole.sort()
+    return whole & (2**bits - 1)
 
 
 def _span(name: str, text: Any) -> float:
