@@ -75,3 +75,10 @@ def stream(key: PRNGKeyArray, name: str) -> PRNGKeyArray:
 def host_generator(key: PRNGKeyArray, name: str) -> np.random.Generator:
     """`stream`, for sampling in NumPy."""
     return np.random.default_rng([*np.asarray(jax.random.key_data(key)), zlib.crc32(name.encode())])
+
+
+def keep_within(t: Scalar, start: Scalar, end: Scalar, *, strictly: bool = False) -> Scalar:
+    """Clip a time without changing its derivative. `strictly` stays clear of both ends."""
+    margin = 2 * strictly * float(np.finfo(t.dtype).eps) * jnp.maximum(jnp.abs(start), jnp.abs(end))
+    inside = jnp.clip(t, start + margin, end - margin).astype(t.dtype)
+    return jax.lax.stop_gradient(inside) + (t - jax.lax.stop_gradient(t))

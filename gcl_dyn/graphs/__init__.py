@@ -4,6 +4,7 @@ from ._blocks import Blocks
 from ._checks import check_arrays
 from ._frame import (
     EDGE_FIELDS,
+    FIELDS,
     SOURCES,
     SPLITS,
     VERTEX_FIELDS,
@@ -20,6 +21,7 @@ from ._topology import Topology
 
 __all__ = [
     "EDGE_FIELDS",
+    "FIELDS",
     "SOURCES",
     "SPLITS",
     "VERTEX_FIELDS",

@@ -5,7 +5,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from ._sparse import Pattern, SparseMatrix
+from ._sparse import Pattern
 from ._topology import Topology
 
 
@@ -39,11 +39,11 @@ class Blocks(eqx.Module):
         )
         self.entries, self.patterns = jax.device_put(tuple(entries)), tuple(patterns)
 
-    def rows(self, x: SparseMatrix) -> SparseMatrix:
-        """The rows of sparse features that the first hop reads."""
-        position = np.full(x.shape[0], -1)
+    def restrict(self, features: Pattern) -> tuple[Int[Array, " entries"], Pattern]:
+        """The entries of sparse features that the first hop reads, and their pattern."""
+        position = np.full(features.shape[0], -1)
         position[np.asarray(self.inputs)] = np.arange(len(self.inputs))
-        rows, columns = position[np.asarray(x.pattern.rows)], np.asarray(x.pattern.columns)
-        kept = rows >= 0
-        pattern = Pattern.of(rows[kept], columns[kept], (len(self.inputs), x.shape[1]))
-        return SparseMatrix(jax.device_put(np.asarray(x.values)[kept]), pattern)
+        rows, columns = position[np.asarray(features.rows)], np.asarray(features.columns)
+        kept = np.flatnonzero(rows >= 0)
+        pattern = Pattern.of(rows[kept], columns[kept], (len(self.inputs), features.shape[1]))
+        return jax.device_put(kept.astype(np.int32)), pattern

@@ -30,6 +30,7 @@ SOURCES = {
     "vertices": ("present",),
     "targets": ("y", "train"),
 }
+FIELDS = tuple(name for names in SOURCES.values() for name in names)  # all that the loss reads
 
 
 class Frame(eqx.Module):

@@ -39,8 +39,13 @@ class AbstractConvolution(eqx.Module):
 
     @property
     def linear(self) -> bool:
-        """Whether the output is `Â^k x W`, plus at most a bias: L* then has a closed form."""
+        """Whether the output is `Â^k x W`, plus at most a bias listed after W among the weights."""
         return False
+
+    @property
+    def smooth(self) -> bool | None:
+        """Whether the output has continuous derivatives; `None` leaves that to be tested."""
+        return True if self.linear else None
 
     @abc.abstractmethod
     def finish(

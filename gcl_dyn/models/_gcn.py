@@ -57,6 +57,10 @@ class GCN(AbstractConvolution):
     def linear(self) -> bool:
         return self.depth == 1
 
+    @property
+    def smooth(self) -> bool:
+        return self.linear or self.activation != "relu"
+
     def finish(self, z: Array, hops: Sequence[SparseMatrix]) -> Array:
         for layer, weight in enumerate(self.weights):
             if layer > 0:

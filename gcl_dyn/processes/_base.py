@@ -13,10 +13,9 @@ from jaxtyping import Array, Bool, Int
 
 from .._arrays import Scalar
 from .._errors import InputError, increasing
-from ..graphs import SOURCES, Frame, Topology
+from ..graphs import FIELDS, Frame, Topology
 
 Index = Int[Array, ""]
-FIELDS = tuple(name for names in SOURCES.values() for name in names)
 
 
 @dataclasses.dataclass(frozen=True)

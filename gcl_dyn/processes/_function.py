@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import jraph
 import numpy as np
 
-from .._arrays import Scalar, traced
+from .._arrays import Scalar, keep_within, traced
 from .._errors import InputError, count, flag, increasing
 from ..graphs import SPLITS, Frame, Topology, graph_fields
 from ._base import AbstractProcess, Index, Outline
@@ -61,11 +61,8 @@ class FromFunction(AbstractProcess):
         )
 
     def frame(self, piece: Index, t: Scalar) -> Frame:
-        start, end = self.span(piece)
-        # Stay just inside the piece, whichever way the function breaks ties, but keep dG/dt.
-        margin = 2 * np.finfo(start.dtype).eps * jnp.maximum(jnp.abs(start), jnp.abs(end))
-        inside = jax.lax.stop_gradient(jnp.clip(t, start + margin, end - margin))
-        graph = self.function(inside + (t - jax.lax.stop_gradient(t)))
+        # Stay just inside the piece, whichever way the function breaks ties.
+        graph = self.function(keep_within(t, *self.span(piece), strictly=True))
         return Frame.of(graph, self.outputs)
 
 

@@ -1,0 +1,251 @@
+"""A process and a model, made ready to give the cost at any time."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Bool, Float
+
+from .._arrays import Scalar, cast, traced
+from .._errors import InputError
+from ..graphs import FIELDS, Frame, SparseMatrix, model_input
+from ..models import AbstractConvolution, Model, predict
+from ..processes import AbstractProcess, Index
+from ._batch import Batch, Group, Parameters, Scales
+from ._cost import Cost, Timeline
+from ._losses import Loss
+from ._quadrature import Quadrature, Weights
+from ._replay import Memory
+from ._samples import Samples
+from ._stack import Layout, Move
+
+Vector = Float[Array, " parameters"]
+_RANGES = dict.fromkeys(FIELDS, (-np.inf, np.inf)) | dict(
+    phi=(0, np.inf), present=(0, 1), train=(0, 1)
+)
+_CHUNK = 2**20  # numbers that one pass should work on: enough to hide overhead, and cache-sized
+_STORED = 2**27  # numbers that a prepared history may hold; a longer one is prepared on the fly
+
+
+class Context(eqx.Module):
+    """What a term needs besides the time, and gets through `args`.
+
+    `start` is where the replay memory ends; today's graph stands in for the time since. `weights`
+    is the segment of a given trajectory that the time is in.
+    """
+
+    piece: Index
+    seen: Bool[Array, " outputs"]
+    start: Scalar | None = None
+    memory: Memory | None = None
+    weights: Callable[[Scalar], Vector] | None = None
+
+    @property
+    def true_past(self) -> "Context":
+        return Context(self.piece, self.seen)
+
+
+class Problem(eqx.Module):
+    """Everything that depends on the data alone is computed here, once.
+
+    `model` holds the initial weights, whose precision is that of all the arithmetic. `seen` lists
+    the classes met up to each piece.
+    """
+
+    process: AbstractProcess
+    model: Model
+    history: Samples
+    timeline: Timeline
+    seen: Bool[Array, "pieces outputs"]
+    initial: Vector
+
+    @staticmethod
+    def of(
+        process: AbstractProcess,
+        model: Model,
+        costs: tuple[Cost, ...],
+        quadrature: Quadrature | None = None,
+        *,
+        store: tuple[Cost, ...] | None = None,
+    ) -> "Problem":
+        """Check that the parts fit, and prepare the past if a cost (in `store`) looks back."""
+        frame = _check(process, model, costs)
+        pattern = _sparse_pattern(process) if isinstance(frame.x, SparseMatrix) else None
+        quadrature = Quadrature.of(process) if quadrature is None else quadrature
+        layout = Layout.pruned(process, model, pattern)
+        looks_back = any(cost.memory != "none" for cost in store or costs)
+        prepared = _prepare(process, model, layout, quadrature, looks_back)
+        times, pieces, stored, chunk_size, timeline, seen, initial, valid = prepared
+        if not traced(valid):
+            _check_nodes(np.asarray(times), jax.device_get(valid))
+        process, layout = cast((process, layout), initial.dtype)
+        outline = process.outline
+        history = Samples(
+            process, layout, pieces, times, outline.varying, chunk_size, outline.disjoint, stored
+        )
+        return Problem(process, model, history, timeline, seen, initial)
+
+    @property
+    def dtype(self) -> Any:
+        return self.initial.dtype
+
+    def parameters(self, weights: Vector) -> Parameters:
+        return ravel_pytree(eqx.filter(self.model, eqx.is_inexact_array))[1](weights)
+
+    def model_with(self, weights: Vector) -> Model:
+        return eqx.combine(self.parameters(weights), self.model)
+
+    def frame(self, piece: Index, t: Scalar) -> Frame:
+        return cast(self.process.frame(piece, t), self.dtype)
+
+    def context(self, piece: Index) -> Context:
+        return Context(piece, self.seen[piece])
+
+    def loss(self, cost: Cost, seen: Bool[Array, " outputs"]) -> Loss:
+        default = "cross-entropy" if self.process.outline.classes else "squared"
+        return Loss(cost.loss or default, seen)
+
+    def outputs(self, weights: Vector, frame: Frame) -> Float[Array, "vertices outputs"]:
+        """The model's outputs on every vertex of one frame."""
+        model, layout = self.model_with(weights), Layout.whole(self.process.topology, frame.x)
+        x = frame.x.values if isinstance(frame.x, SparseMatrix) else frame.x
+        fields = jax.tree.map(lambda field: field[None], frame.select(FIELDS) | {"x": x})
+        return layout.outputs(model, layout.stack(model, fields, hoist=False), Move())[0]
+
+    def batch(self, cost: Cost, t: Scalar, context: Context, *, reused: bool = False) -> Batch:
+        """`J(t, .)`. A batch that will be `reused` for many passes is worth preparing in full."""
+        piece, memory, layout = context.piece, context.memory, self.history.layout
+        frame = self.frame(piece, t)
+        samples, replayed = Samples.one(self.process, layout, piece, t), []
+        if cost.memory == "none":
+            weights = cost.current[None]
+        elif memory is None or context.start is None:
+            samples, weights = self.history, self.timeline.weights(cost, t, piece).ravel()
+        else:
+            since = jnp.where(frame.present @ frame.train > 0, t - context.start, 0)
+            elapsed = memory.elapsed + since
+            recent = Quadrature(context.start[None], t[None] + 1, piece[None], 1)
+            weights = cost.current + cost.past(recent, t, elapsed)[0] + cost.share_of_today(elapsed)
+            replayed = [memory.group(cost, t, elapsed)]
+        groups = [Group(samples, weights, Scales.of(frame, layout)), *replayed]
+        for i, group in enumerate(groups):
+            if reused and group.samples is not self.history:
+                groups[i] = dataclasses.replace(group, samples=group.samples.store(self.model))
+        skeleton = eqx.filter(self.model, eqx.is_inexact_array, inverse=True)
+        widths = frame.x.shape[1], frame.edge_x.shape[1]
+        return Batch(tuple(groups), skeleton, self.loss(cost, context.seen), cost.ridge, *widths)
+
+    def node_losses(self, loss: Loss, weights: Vector, wanted: Weights) -> Weights:
+        """The loss at each node of the true past, at least wherever `wanted` is not 0."""
+        group = Group(self.history, wanted.ravel(), None)  # pyright: ignore[reportArgumentType]
+        return group.losses(self.model_with(weights), loss).reshape(wanted.shape)
+
+
+@eqx.filter_jit
+def _prepare(
+    process: AbstractProcess, model: Model, layout: Layout, quadrature: Quadrature, store: bool
+) -> tuple:
+    initial = ravel_pytree(eqx.filter(model, eqx.is_inexact_array))[0]
+    process, quadrature = cast((process, quadrature), initial.dtype)
+    outline, nodes = process.outline, quadrature.nodes
+    times, pieces = quadrature.times.ravel(), quadrature.pieces.repeat(nodes)
+    history = Samples(process, layout, pieces, times, outline.varying, len(times), outline.disjoint)
+
+    stack = eqx.filter_eval_shape(history.store, model).stored
+    size = sum(leaf.size for leaf in jax.tree.leaves(stack) if leaf.shape[0] > 1)
+    width = model.first_layer.shape[1] if isinstance(model, AbstractConvolution) else 32
+    shared = all(leaf.shape[0] == 1 for leaf in (stack.x, stack.phi, stack.edge_x, stack.present))
+    fitting = _CHUNK // (4 * stack.phi.shape[1] + (width + 16) * stack.present.shape[1])
+    chunk_size = len(times) if shared else _chunk_size(fitting, nodes, len(times))
+    stored = history.store(model).stored if store and size <= _STORED else None
+
+    def survey(node: tuple[Index, Scalar]) -> tuple[Scalar, dict[str, Array]]:
+        frame = process.frame(*node)
+        fields = {k: v for k, v in frame.select(outline.varying).items() if eqx.is_array(v)}
+        # The slack lets a weight that is 0 or 1 up to rounding pass.
+        valid = {
+            k: (v >= _RANGES[k][0] - 1e-5) & (v < _RANGES[k][1] + 1e-5) for k, v in fields.items()
+        }
+        valid = {k: (v & jnp.isfinite(fields[k])).all() for k, v in valid.items()}
+        return frame.present @ frame.train, valid
+
+    mass, valid = jax.lax.map(survey, (pieces, times))
+    labelled = (mass.reshape(-1, nodes) > 0).any(1)
+    met = jax.lax.map(process.classes_in, jnp.arange(process.pieces, dtype="int32"))
+    seen = jnp.cumsum(met, 0) > 0
+    return times, pieces, stored, chunk_size, Timeline(quadrature, labelled), seen, initial, valid
+
+
+def _check_nodes(times: np.ndarray, valid: dict[str, np.ndarray]) -> None:
+    for name, good in valid.items():
+        for t in times[~good][:1]:
+            low, high = _RANGES[name]
+            raise InputError(
+                f"The process's {name} at t = {t:g} must be finite and within [{low:g}, {high:g}]."
+            )
+
+
+def _chunk_size(fitting: int, nodes: int, graphs: int) -> int:
+    """Whole panels, or an equal part of one."""
+    if fitting >= nodes:
+        return min(fitting // nodes * nodes, graphs)
+    return max(size for size in range(1, max(fitting, 1) + 1) if nodes % size == 0)
+
+
+def _first_frame(process: AbstractProcess) -> Frame:
+    return process.frame(jnp.int32(0), jnp.asarray(process.t0))
+
+
+@eqx.filter_jit
+def _sparse_pattern(process: AbstractProcess) -> Any:
+    x: Any = _first_frame(process).x
+    return x.pattern
+
+
+@eqx.filter_jit
+def _first_outputs(process: AbstractProcess, model: Model) -> tuple[Frame, Any]:
+    frame = _first_frame(process)
+    if isinstance(model, AbstractConvolution) and len(model.first_layer) != frame.x.shape[1]:
+        raise InputError(
+            f"The model takes {len(model.first_layer)} features, but the process has "
+            f"{frame.x.shape[1]}. Build it with process.features."
+        )
+    graph = model_input(process.topology, frame.x, frame.phi, frame.edge_x, frame.present)
+    try:
+        return frame, predict(model, graph)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The model fails on a graph with nodes {frame.x.shape} and edges "
+            f"{(len(frame.phi), 1 + frame.edge_x.shape[1])}: {error}"
+        ) from error
+
+
+def _check(process: Any, model: Any, costs: tuple[Any, ...]) -> Frame:
+    """Check that the parts fit, without compiling. Returns the shapes of a frame."""
+    if not isinstance(process, AbstractProcess):
+        raise InputError(f"process must come from gcl_dyn.processes; got {type(process).__name__}.")
+    parameters = jax.tree.leaves(eqx.filter(model, eqx.is_inexact_array))
+    if not callable(model) or not parameters:
+        raise InputError("model must be an eqx.Module with weights that can be called on a graph.")
+    if not traced(parameters) and not all(np.isfinite(leaf).all() for leaf in parameters):
+        raise InputError("The model's initial weights must be finite.")
+    frame, outputs = eqx.filter_eval_shape(_first_outputs, process, model)
+    if getattr(outputs, "shape", None) != frame.y.shape:
+        raise InputError(
+            f"The model must give outputs of shape {frame.y.shape}, one row a vertex; got "
+            f"{getattr(outputs, 'shape', type(outputs).__name__)}. Build it with process.outputs."
+        )
+    for cost in costs:
+        if not isinstance(cost, Cost):
+            raise InputError(f"A cost must be a gcl_dyn.Cost; got {type(cost).__name__}.")
+        if cost.loss == "cross-entropy" and not process.outline.classes:
+            raise InputError(
+                "loss is 'cross-entropy', but the targets are real numbers. Use 'squared', or "
+                "give integer classes in y."
+            )
+    return frame

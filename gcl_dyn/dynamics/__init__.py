@@ -1,0 +1,38 @@
+"""The terms, the solvers, the optimal trajectory, the costates, and `solve`."""
+
+from ._advance import Learner, Method
+from ._costates import CostateTerm
+from ._course import along
+from ._displaced import Displaced, jump
+from ._shifts import shifts
+from ._solution import Solution
+from ._solve import checked, costates, fulfil, solve
+from ._stackelberg import Stackelberg
+from ._term import GCLTerm, State, state_norm
+from ._terms import PARTS
+from ._trajectory import AbstractTrajectory, Held, Trajectory
+from ._value import ValueTerm
+
+__all__ = [
+    "PARTS",
+    "AbstractTrajectory",
+    "CostateTerm",
+    "Displaced",
+    "GCLTerm",
+    "Held",
+    "Learner",
+    "Method",
+    "Solution",
+    "Stackelberg",
+    "State",
+    "Trajectory",
+    "ValueTerm",
+    "along",
+    "checked",
+    "costates",
+    "fulfil",
+    "jump",
+    "shifts",
+    "solve",
+    "state_norm",
+]

@@ -1,0 +1,129 @@
+"""The one loop: a learner advances through a segment. Everything that trains goes through here."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int
+from tqdm.auto import tqdm
+
+from .._arrays import Scalar, cast, take
+from ..costs import Context, Memory, Reservoir, Vector
+from ._integrator import Integrator, Outcome, Status
+from ._schedule import Segment
+from ._term import GCLTerm, State
+
+
+class Learner(NamedTuple):
+    """All that is carried from one segment to the next, random keys included."""
+
+    weights: Vector
+    solver_state: Any
+    memory: Memory | None
+    seen: Bool[Array, " outputs"]
+    step_size: Scalar
+    outcome: Outcome
+
+
+class Record(NamedTuple):
+    """What a segment leaves behind. Cost is counted from the segment's start."""
+
+    end: State
+    saved: State | None
+    steps: Int[Array, ""]
+    interpolation: Any = None
+    memory: Memory | None = None
+
+
+class Method(eqx.Module):
+    """How a learner learns. With `dense_steps` it records enough to revisit any time."""
+
+    term: GCLTerm
+    integrator: Integrator
+    replay: Reservoir | None = None
+    dense_steps: int | None = eqx.field(static=True, default=None)
+
+    def learner(self) -> Learner:
+        """A learner that has seen nothing."""
+        term, problem = self.term, self.term.problem
+        y0, t0 = term.initial_state(), jnp.asarray(problem.process.t0, problem.dtype)
+        state = (
+            self.integrator.solver.init(term, t0, t0, y0, None)
+            if self.integrator.discrete
+            else None
+        )
+        memory = self.replay and self.replay.empty(problem.frame(jnp.int32(0), t0))
+        seen, step_size = jnp.zeros_like(problem.seen[0]), jnp.zeros_like(t0)
+        return Learner(y0.weights, state, memory, seen, step_size, Outcome.of(False, 0, t0))
+
+    def advance(self, learner: Learner, segment: Segment) -> tuple[Learner, Record]:
+        term, integrator, problem = self.term, self.integrator, self.term.problem
+        piece, start, end, saves = cast(segment, problem.dtype)
+        seen = learner.seen | problem.seen[piece]
+        context = Context(piece, seen, start, learner.memory)
+        y0, state = State(learner.weights, jnp.zeros_like(start)), None
+        if integrator.fixed:
+            result, state = integrator.step(
+                term, start, end, y0, context, learner.solver_state, saves
+            )
+        else:
+            stop = jnp.where(learner.outcome.status == 0, end, start)  # after a failure, do no work
+            guess = jnp.where(learner.step_size > 0, learner.step_size, (end - start) / 16)
+            result = integrator.adapt(
+                term,
+                start,
+                stop,
+                y0,
+                context,
+                saves=jnp.minimum(saves, stop),
+                first_step=guess * jnp.sign(stop - start),
+                kinks=term.kinks,
+                dense_steps=self.dense_steps,
+            )
+        finite = jnp.isfinite(result.end.spent) & jnp.isfinite(result.end.weights).all()
+        outcome = learner.outcome.then(result.outcome).then(
+            Outcome.of(~finite, Status.NOT_FINITE, end)
+        )
+
+        memory = learner.memory
+        if self.replay is not None and memory is not None:
+            frame, topology = problem.frame(piece, end), problem.process.topology
+            memory = self.replay.absorb(memory, problem.model, frame, topology, start, end)
+        step_size = 2 * (end - start) / jnp.maximum(result.steps, 1).astype(end.dtype)
+        record = Record(result.end, result.saved, result.steps)
+        if self.dense_steps is not None:
+            record = record._replace(interpolation=result.interpolation, memory=learner.memory)
+        return Learner(result.end.weights, state, memory, seen, step_size, outcome), record
+
+    def run(self, segments: Segment, progress: bool = False) -> tuple[Learner, Record]:
+        """Scan `advance` over the segments: in one call, or in equal chunks to show progress."""
+        total = len(segments.piece)
+        if not progress:
+            return _scan(self, None, segments)
+        size = max(n for n in range(1, max(total // 20, 1) + 1) if total % n == 0)
+        learner, records = eqx.filter_jit(Method.learner)(self), []
+        with tqdm(total=total, desc="solving", unit="segment", leave=False) as bar:
+            for first in range(0, total, size):
+                learner, record = _scan(self, learner, take(segments, slice(first, first + size)))
+                records.append(jax.device_get(record))
+                bar.update(size)
+        return learner, jax.tree.map(_join, *records)
+
+
+@eqx.filter_jit
+def _scan(method: Method, learner: Learner | None, segments: Segment) -> tuple[Learner, Record]:
+    return jax.lax.scan(
+        lambda *both: method.advance(*both),
+        method.learner() if learner is None else learner,
+        segments,
+    )
+
+
+def _join(*chunks: Any) -> Any:
+    return (
+        jax.device_put(np.concatenate(chunks))
+        if isinstance(chunks[0], np.ndarray)
+        else jnp.concatenate(chunks)
+    )

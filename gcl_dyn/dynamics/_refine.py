@@ -1,0 +1,81 @@
+"""Keeping the quadrature of the past within the tolerance, which the ODE solver cannot see."""
+
+import dataclasses
+import math
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from ..costs import Cost, Problem, Quadrature, Vector
+from ..processes import AbstractProcess
+from ._integrator import Integrator
+
+_MOST_PANELS = 128  # for one piece
+
+
+def first_quadrature(process: AbstractProcess, rtol: float) -> Quadrature:
+    """Enough nodes for a gentle drift: about two for each digit."""
+    digits = -math.log10(max(rtol, 64 * np.finfo(jnp.result_type(float)).eps))
+    return Quadrature.of(process, int(np.clip(2 * round(digits), 6, 24)))
+
+
+def excess(integrator: Integrator, error: Any, level: Any) -> Array:
+    """An error in a loss of this level, in units of the tolerance."""
+    rtol = jnp.maximum(integrator.rtol, 64 * np.finfo(error.dtype).eps).astype(error.dtype)
+    return error / (integrator.atol.astype(error.dtype) + rtol * level)
+
+
+def piece_totals(
+    process: AbstractProcess, panels: Quadrature, excess: Array
+) -> Float[Array, " pieces"]:
+    """The mean excess over each piece; 1 is the tolerance."""
+    lengths = np.diff(process.breakpoints).astype(excess.dtype)
+    return (
+        jnp.zeros(process.pieces, excess.dtype).at[panels.pieces].add(excess * panels.lengths)
+        / lengths
+    )
+
+
+def refine(
+    problem: Problem, cost: Cost, integrator: Integrator, probes: dict[int, np.ndarray]
+) -> Quadrature:
+    """Bisect the panels of each piece in `probes` until the loss at its weights is resolved."""
+    panels = problem.timeline.panels
+    known: dict[tuple[float, float], float] = {}
+    while True:
+        starts, ends, pieces = (np.asarray(a) for a in (panels.starts, panels.ends, panels.pieces))
+        split = np.zeros(len(starts), bool)
+        for piece, weights in probes.items():
+            own = np.flatnonzero(pieces == piece)
+            for i in own:
+                if (starts[i], ends[i]) not in known:
+                    one = Quadrature(starts[i, None], ends[i, None], pieces[i, None], panels.nodes)
+                    known[starts[i], ends[i]] = float(
+                        _probe(problem, cost, integrator, one, weights)
+                    )
+            lengths = ends[own] - starts[own]
+            parts = np.array([known[starts[i], ends[i]] for i in own]) * lengths / lengths.sum()
+            # Aim below the tolerance, since the weights will differ a little next time.
+            if parts.sum() > 0.5 and len(own) < _MOST_PANELS:
+                wide = lengths > 256 * np.spacing(np.maximum(abs(starts[own]), abs(ends[own])))
+                split[own] = (parts >= parts.max() / 4) & wide
+        if not split.any():
+            return panels
+        panels = panels.bisect(split)
+
+
+@eqx.filter_jit
+def _probe(
+    problem: Problem, cost: Cost, integrator: Integrator, panel: Quadrature, weights: Vector
+) -> Array:
+    nodes = dict(pieces=panel.pieces.repeat(panel.nodes), times=panel.times[0])
+    size = min(problem.history.chunk_size, panel.nodes)
+    history = dataclasses.replace(problem.history, stored=None, chunk_size=size, **nodes)
+    loss = problem.loss(cost, problem.seen[panel.pieces[0]])
+    losses = dataclasses.replace(problem, history=history).node_losses(
+        loss, weights, jnp.ones_like(panel.times)
+    )
+    return excess(integrator, panel.error(losses), jnp.abs(losses).mean(1))[0]
