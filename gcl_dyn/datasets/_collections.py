@@ -92,7 +92,7 @@ def _cut(
 
     parts = zip(sizes, runs(ends, edges), runs(x, sizes), runs(edge_x, edges), strict=True)
     return [
-        static_graph(size, *pairs.T, rows, edge_x=bonds)._replace(
+        static_graph(size, pairs.T, rows, edge_x=bonds)._replace(
             globals={name: array[i : i + 1] for name, array in about.items()}
         )
         for i, (size, pairs, rows, bonds) in enumerate(parts)

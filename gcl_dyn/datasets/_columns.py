@@ -109,7 +109,7 @@ def edge_columns(table: Table, given: Mapping[str, Any]) -> tuple[dict[str, int]
             columns["action"] = column
         elif table.is_numeric(column) and (table.numbers(column) < 0).any():
             features.append(column)  # signed, as ratings are, so it is no weight
-        elif table.cells[column].notna().any():
+        elif not np.all(table.cells[column].isna()):
             raise InputError(
                 f"{_file(table)} has no header to say what column {column + 1} is. Add a line "
                 f"such as source,target,time,weight, or pass weight={column} or "

@@ -31,7 +31,7 @@ def from_scipy(
     entries = scipy.sparse.coo_array(adjacency, copy=True)
     entries.eliminate_zeros()
     ends = entries.row, entries.col
-    return static_graph(shape[0], *ends, x, y, phi=entries.data, directed=directed, **masks)
+    return static_graph(shape[0], ends, x, y, phi=entries.data, directed=directed, **masks)
 
 
 def from_networkx(
@@ -64,15 +64,15 @@ def from_networkx(
     ends = [pd.Index([edge[i] for edge in edges], tupleize_cols=False) for i in (0, 1)]
     if times is not None:
         table = None if x is None else pd.DataFrame(x, ids)
-        labels = None if labels is None else labels.set_axis(ids[labels.index])
-        return EventStream(*ends, times, weights=weights, features=table, labels=labels)
+        labels = None if labels is None else labels.set_axis(ids.take(labels.index.to_numpy()))
+        return EventStream(ends[0], ends[1], times, weights=weights, features=table, labels=labels)
     y = None
     if labels is not None:
         labels = labels if labels.dtype.kind == "f" else labels.astype("category")
         labels = labels.reindex(range(len(ids)))
         y = labels.to_numpy()[:, None] if labels.dtype.kind == "f" else labels.cat.codes.to_numpy()
-    positions = map(ids.get_indexer, ends)
-    return static_graph(len(ids), *positions, x, y, phi=weights, directed=network.is_directed())
+    positions = [ids.get_indexer(end) for end in ends]
+    return static_graph(len(ids), positions, x, y, phi=weights, directed=network.is_directed())
 
 
 def from_pyg(data: Any) -> EventStream | jraph.GraphsTuple | list[jraph.GraphsTuple]:
@@ -103,5 +103,5 @@ def from_pyg(data: Any) -> EventStream | jraph.GraphsTuple | list[jraph.GraphsTu
     names = dict(phi="edge_weight", train="train_mask", validation="val_mask", test="test_mask")
     rest: dict[str, Any] = {name: arrays.get(theirs) for name, theirs in names.items()}
     ends, labels = arrays["edge_index"], None if whole else y
-    built = static_graph(data.num_nodes, *ends, x, labels, edge_x=edge_x, directed=True, **rest)
+    built = static_graph(data.num_nodes, ends, x, labels, edge_x=edge_x, directed=True, **rest)
     return built._replace(globals=dict(y=y)) if whole else built

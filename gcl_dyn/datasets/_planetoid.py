@@ -2,6 +2,7 @@
 
 import collections
 import pickle
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import scipy.sparse
 
 from .._errors import InputError
 from ..graphs import graph
+from ._layout import reading
 
 _VALIDATION_SIZE = 500  # the public split validates on the vertices after the training ones
 _ALLOWED = {
@@ -43,15 +45,23 @@ def read_planetoid(folder: str | PathLike[str]) -> jraph.GraphsTuple:
             if part == "test.index":
                 return np.loadtxt(path, dtype=int, ndmin=1)
             with path.open("rb") as file:
-                return _ArraysOnly(file, encoding="latin1").load()
+                stored = _ArraysOnly(file, encoding="latin1").load()
+            if scipy.sparse.issparse(stored):
+                stored.check_format()  # SciPy trusts the indices from here on
+            return stored
         except Exception as error:  # a damaged pickle can raise anything
             raise InputError(f"Cannot read {path}: {error}") from None
 
+    with reading(found[0].parent):
+        return _assemble(read)
+
+
+def _assemble(read: Callable[[str], Any]) -> jraph.GraphsTuple:
     known, held_out, neighbours = read("ally"), read("test.index"), read("graph")
     ids = np.concatenate([np.arange(len(known)), held_out])
     vertices = max(ids.max(), *neighbours) + 1
     # CiteSeer skips some test ids: those vertices have neither features nor a label.
-    rows = scipy.sparse.vstack([read("allx"), read("tx")]).tocoo()
+    rows: Any = scipy.sparse.vstack([read("allx"), read("tx")]).tocoo()
     x = scipy.sparse.csr_array((rows.data, (ids[rows.row], rows.col)), (vertices, rows.shape[1]))
     one_hot, y = np.concatenate([known, read("ty")]), np.full(vertices, -1)
     y[ids] = np.where(one_hot.any(1), one_hot.argmax(1), -1)

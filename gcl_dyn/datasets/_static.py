@@ -15,8 +15,7 @@ from ._layout import reading
 
 def static_graph(
     vertices: int,
-    senders: Any,
-    receivers: Any,
+    ends: Any,
     x: Any = None,
     y: Any = None,
     *,
@@ -25,14 +24,14 @@ def static_graph(
     edge_x: Any = None,
     **masks: Any,
 ) -> jraph.GraphsTuple:
-    """A graph without loops (the models add their own), each edge once in each direction.
+    """The graph of `ends`, (senders, receivers), without loops or repeats.
 
     The weights of repeated edges add up. Unless `directed`, a pair takes the heavier of its two
     directions. Without `x`, the features are log(1 + degree) and its mean over the neighbours.
     """
     y = np.full(vertices, -1) if y is None else y
     given = dict(x=np.ones((vertices, 1)), y=y, phi=phi, edge_x=edge_x)
-    arrays = check_arrays(senders, receivers, given)
+    arrays = check_arrays(ends[0], ends[1], given)
     senders, receivers = (arrays[end].astype(np.int64) for end in ("senders", "receivers"))
     rows = np.flatnonzero(senders != receivers)
     codes = senders[rows] * vertices + receivers[rows]
@@ -72,7 +71,7 @@ def read_npz(path: Path, *, directed: bool = False) -> jraph.GraphsTuple:
             stored.get("labels"),
         )
     ends = adjacency.row, adjacency.col
-    return static_graph(adjacency.shape[0], *ends, x, y, phi=adjacency.data, directed=directed)  # pyright: ignore
+    return static_graph(adjacency.shape[0], ends, x, y, phi=adjacency.data, directed=directed)  # pyright: ignore
 
 
 def read_linqs(content: Path, *, directed: bool = False) -> jraph.GraphsTuple:
@@ -83,7 +82,7 @@ def read_linqs(content: Path, *, directed: bool = False) -> jraph.GraphsTuple:
     for name in ids[ids.duplicated()][:1]:
         raise InputError(f"{content} lists {name!r} twice.")
     with reading(cites := content.with_suffix(".cites")):
-        links = pd.read_csv(cites, sep="\t", header=None, dtype=str)
+        links: Any = pd.read_csv(cites, sep="\t", header=None, dtype=str)
         cited, citing = ids.get_indexer(links[0]), ids.get_indexer(links[1])
     known, y = (cited >= 0) & (citing >= 0), pd.factorize(papers.iloc[:, -1], sort=True)[0]
-    return static_graph(len(ids), citing[known], cited[known], x, y, directed=directed)
+    return static_graph(len(ids), (citing[known], cited[known]), x, y, directed=directed)

@@ -54,7 +54,7 @@ class Table(NamedTuple):
     ) -> "Table":
         """The `text` columns are kept as written, so that the ids 07 and 7 stay apart."""
         with reading(path), warnings.catch_warnings(action="ignore", category=DtypeWarning):
-            cells = pd.read_csv(
+            cells: Any = pd.read_csv(
                 path,
                 sep=layout.separator,
                 decimal=layout.decimal,
@@ -149,7 +149,7 @@ class Table(NamedTuple):
         values, blank = self._numbers(column)
         if blank.all() or np.isfinite(values[~blank]).mean() >= 0.5:
             return not blank.all()
-        text = self.cells[column][~blank].astype(str).str.strip()
+        text = self.cells.loc[~blank, column].astype(str).str.strip()
         return bool(text.str.fullmatch(_MISSPELT).mean() > 0.5)
 
     def times(self, column: int, unit: str | None = None, form: str | None = None) -> Times:

@@ -181,7 +181,7 @@ def _vertex_values(
         else:
             labels = pd.Series(np.asarray(table.ids(column, optional=True), object), index).dropna()
             labels = labels[~labels.astype(str).str.lower().isin(MISSING)]
-        if labels.empty:
+        if len(labels) == 0:
             table.refuse(column, 0, "a label in some row")
         about["labels"] = labels
     if (column := columns.get("split")) is not None:
@@ -215,4 +215,4 @@ def _graph(sources: Any, targets: Any, about: dict[str, Any], **edges: Any) -> j
     elif y is not None:
         y = pd.Series(pd.factorize(y, sort=True)[0], y.index).reindex(ids, fill_value=-1).to_numpy()
     masks = {name: about["split"] == name for name in SPLITS} if "split" in about else {}
-    return static_graph(len(ids), *positions, x, y, **edges, **masks)
+    return static_graph(len(ids), positions, x, y, **edges, **masks)

@@ -28,7 +28,7 @@ def read_jodie(path: Path) -> EventStream:
     with reading(path):
         rows = pd.read_csv(path, header=None, skiprows=1)
         users, items = ("user " + rows[0].astype(str), "item " + rows[1].astype(str))
-        states = pd.Series(rows[3].to_numpy(), [users, rows[2]]).groupby(level=[0, 1]).max()
+        states: Any = pd.Series(rows[3].to_numpy(), [users, rows[2]]).groupby(level=[0, 1]).max()
     labels = states if states.nunique() > 1 else None
     return EventStream(users, items, rows[2], edge_x=rows.iloc[:, 4:], labels=labels, time_unit="s")
 
@@ -44,7 +44,7 @@ def read_dppin(edges: Path, *, labelled: bool = False) -> EventStream:
     labels = None
     if labelled:
         with reading(path := edges.with_name("Node_Labels.xlsx")):
-            kinds = pd.read_excel(path).drop_duplicates("Node").set_index("Node")["Label"]
+            kinds: Any = pd.read_excel(path).drop_duplicates("Node").set_index("Node")["Label"]
             labels = genes[1].map(kinds)
     with reading(edges):
         rows = pd.read_csv(edges, header=None)

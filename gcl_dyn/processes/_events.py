@@ -31,7 +31,7 @@ __all__ = ["EventStream", "Events"]
 class Events(AbstractProcess):
     """Piece k, from t = k to k + 1, shows an `EventStream` as it stood at the end of window k.
 
-    - `window`: a number in the unit of the stream's times, or a span such as `"1d"`.
+    - `window`: a number in the stream's unit (seconds, for dates), or a span such as `"1d"`.
     - `mode`: an edge weighs the sum of its events in the `"window"`, of all so far
       (`"cumulative"`), or of all so far, halved every `half_life` (`"fading"`; one window by
       default, and with `hold=False` the weights also fade within a piece). A removal sets the sum
@@ -112,7 +112,7 @@ class Events(AbstractProcess):
         labels = stream.labels
         if choice("target", target, ("labels", "activity")) == "activity":
             labels = None
-            if grid.count < 2:
+            if grid.size < 2:
                 raise InputError(
                     "All events fall in one window, so there is no next window's activity to "
                     f"predict. Give a window shorter than {window!r}."
@@ -150,7 +150,7 @@ class Events(AbstractProcess):
         if labels is None or np.isfinite(labels.times).any():
             varying |= {"y"} if labels is None else {"y", "train"}
         self.outline = Outline(
-            tuple(range(grid.count + (labels is not None))),
+            tuple(range(grid.size + (labels is not None))),
             4 * self.structural + (0 if stream.features is None else stream.features[2].shape[1]),
             len(classes) if classes else 1 if labels is None else labels.values.shape[1],
             classes=classes is not None,
@@ -222,7 +222,7 @@ class Events(AbstractProcess):
         if self.time_encoding:
             # From half a turn a window to half a turn in a thousand, whatever the stream's length.
             frequencies = np.geomspace(np.pi, np.pi / 1000, self.time_encoding, dtype=dtype)
-            angles = jnp.outer(age + record["age"], frequencies)
+            angles = (age + record["age"])[:, None] * frequencies[None]
             columns += [wave(angles) * self.time_encoding**-0.5 for wave in (jnp.cos, jnp.sin)]
         edge_x = jnp.where((phi > 0)[:, None], jnp.concatenate(columns, axis=1), 0)
         if self.weights != "sum":

@@ -31,7 +31,7 @@ class History(eqx.Module):
             name: to_device(np.concatenate([array, np.zeros((1, *array.shape[1:]), array.dtype)]))
             for name, array in values.items()
         }
-        self.depth = grid.count.bit_length()
+        self.depth = grid.size.bit_length()
 
     def at(self, window: Int[Array, "..."]) -> tuple[dict[str, Array], Int[Array, " items"]]:
         """Each item's latest values up to `window` (one, or one each), and their age in windows."""
@@ -60,8 +60,8 @@ class Pairs(NamedTuple):
 def sort_pairs(stream: EventStream, grid: Grid, directed: bool) -> Pairs:
     """Group events by pair. Removing a vertex removes each of its edges; loops are left out."""
     vertices, senders, receivers = len(stream.ids), stream.senders, stream.receivers
-    if vertices**2 * grid.count >= 2**63:
-        raise InputError(f"{grid.count:,} windows are too many for {vertices:,} vertices.")
+    if vertices**2 * grid.size >= 2**63:
+        raise InputError(f"{grid.size:,} windows are too many for {vertices:,} vertices.")
     row = np.flatnonzero((receivers >= 0) & (receivers != senders))
     first, second = senders[row], receivers[row]
     if len(leaving := np.flatnonzero((receivers < 0) & stream.removed)):
@@ -74,10 +74,10 @@ def sort_pairs(stream: EventStream, grid: Grid, directed: bool) -> Pairs:
         row = np.append(row, cut["row"])
     if not directed:
         first, second = np.minimum(first, second), np.maximum(first, second)
-    keys = (first.astype(np.int64) * vertices + second) * grid.count
+    keys = (first.astype(np.int64) * vertices + second) * grid.size
     keys += grid.window(stream.times)[row]
     order = sort_order(keys)
-    code, window = np.divmod(keys[order], grid.count)
+    code, window = np.divmod(keys[order], grid.size)
     new = _changes(code)
     ends = (end.astype(np.int32) for end in np.divmod(code[new], vertices))
     return Pairs(next(ends), next(ends), new.cumsum() - 1, window, row[order])
@@ -121,10 +121,10 @@ def vertex_history(stream: EventStream, pairs: Pairs, grid: Grid) -> tuple[Histo
         pair, window, row = (column[~stream.removed[row]] for column in (pair, window, row))
     own = (stream.receivers == stream.senders) & ~stream.removed | (stream.receivers < 0)
     own = np.flatnonzero(own)
-    keys = [(ends.astype(np.int64) * grid.count)[pair] + window for ends in pairs[:2]]
-    keys += [stream.senders[own].astype(np.int64) * grid.count + grid.window(stream.times[own])]
-    keys, record = _distinct(np.concatenate(keys), vertices * grid.count)
-    (vertex, at), size = np.divmod(keys, grid.count), len(keys)
+    keys = [(ends.astype(np.int64) * grid.size)[pair] + window for ends in pairs[:2]]
+    keys += [stream.senders[own].astype(np.int64) * grid.size + grid.window(stream.times[own])]
+    keys, record = _distinct(np.concatenate(keys), vertices * grid.size)
+    (vertex, at), size = np.divmod(keys, grid.size), len(keys)
 
     def tally(events: Any) -> np.ndarray:
         ends = record[: 2 * len(pair)].reshape(2, -1)[:, events]
@@ -148,7 +148,7 @@ def vertex_history(stream: EventStream, pairs: Pairs, grid: Grid) -> tuple[Histo
     history = History(
         vertex, at, vertices, grid, there=there, counts=counts.T, next=following.astype(np.int32)
     )
-    arrival = np.full(vertices, grid.count, np.int32)
+    arrival = np.full(vertices, grid.size, np.int32)
     arrival[vertex[seen[first]]] = at[seen[first]]
     return history, arrival
 
@@ -156,7 +156,7 @@ def vertex_history(stream: EventStream, pairs: Pairs, grid: Grid) -> tuple[Histo
 def observed_history(table: Observations, vertices: int, grid: Grid) -> History:
     """The last value that each vertex had in each window."""
     window = grid.window(table.times)
-    last = _changes(table.vertices[::-1], window[::-1])[::-1] & (window < grid.count)
+    last = _changes(table.vertices[::-1], window[::-1])[::-1] & (window < grid.size)
     values = dict(value=table.values[last], known=np.ones(last.sum(), bool))
     return History(table.vertices[last], window[last], vertices, grid, **values)
 

@@ -204,7 +204,8 @@ def _is_dates(times: Any) -> bool:
 def _numeric(times: Any) -> Any:
     if not _is_dates(times):
         return times
-    return (pd.to_datetime(pd.Index(times), utc=True) - pd.Timestamp(0, tz="UTC")).total_seconds()
+    dates: Any = pd.to_datetime(pd.Index(times), utc=True)
+    return (dates - pd.Timestamp(0, tz="UTC").as_unit("s")).total_seconds()
 
 
 def _column(name: str, values: Any, size: int, low: float = -np.inf) -> np.ndarray:
@@ -232,7 +233,7 @@ def _number(sources: Any, targets: Any, times: np.ndarray) -> tuple[np.ndarray, 
         names.append(pd.Series(np.asarray(distinct, object)))
     for row in np.flatnonzero(codes[0] < 0)[:1]:
         raise InputError(f"sources lacks an id in row {row}.")
-    together = pd.concat(names).infer_objects()
+    together: Any = pd.concat(names).infer_objects()
     whole = together.dtype.kind in "iu" or (together.dtype.kind == "f" and not (together % 1).any())
     together = together.astype("int64") if whole and together.dtype.kind == "f" else together
     position, ids = pd.factorize(together if whole else together.astype(str), sort=True)

@@ -14,15 +14,15 @@ _DAY = 86400
 
 
 class Grid(NamedTuple):
-    """`count` windows of one `width` from `start`, in the unit of the stream's times."""
+    """`size` windows of one `width` from `start`, in the unit of the stream's times."""
 
     start: float
     width: float
-    count: int
+    size: int
 
     def window(self, times: np.ndarray) -> np.ndarray:
         # 0.3 is the start of the fourth window of 0.1, although 0.3 / 0.1 < 3.
-        slack = 4 * np.finfo(float).eps * max(abs(self.start), self.count * self.width)
+        slack = 4 * np.finfo(float).eps * max(abs(self.start), self.size * self.width)
         position = np.maximum(times - (self.start - slack), 0) / self.width
         return np.minimum(position, 2**40).astype(np.int64)
 
@@ -43,7 +43,7 @@ def cut(stream: EventStream, window: float | str | None) -> tuple[Grid, Clock]:
         midnight = first - first % (_DAY / seconds)
         start = midnight + int(Grid(midnight, width, 1).window(stream.times[:1])[0]) * width
     grid = Grid(start, width, int((last - start) / width) + 1)
-    grid = grid._replace(count=int(grid.window(stream.times[-1:])[0]) + 1)
+    grid = grid._replace(size=int(grid.window(stream.times[-1:])[0]) + 1)
     if seconds is None:
         return grid, Clock(start / width, "step" if width == 1 else f"{width:g} steps")
     length = width * seconds

@@ -52,7 +52,7 @@ def assert_same(first, second):
 
 
 def random_rows(seed, size=60, removals=True):
-    """(source, target, time, weight, removed), with ties, loops, late arrivals and a quiet spell."""
+    """(source, target, time, weight, removed), with ties, loops, late arrivals and a lull."""
     rng = np.random.default_rng(seed)
     rows = [(0, 1, 0.0, 1.0, False)]
     for t in rng.choice([*np.arange(0, 3, 0.25), *np.arange(4, 7, 0.25)], size):
