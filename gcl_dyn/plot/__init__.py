@@ -1,0 +1,1 @@
+"""Figures. Each takes optional axes, returns them, and changes no global style."""
