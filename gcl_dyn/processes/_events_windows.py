@@ -58,9 +58,11 @@ def cut(stream: EventStream, window: float | str | None) -> tuple[Grid, Clock]:
 
 
 def _default_window(stream: EventStream) -> float:
-    """The shortest round length that gives at most 50 windows, and none finer than the times."""
+    """The shortest round length that gives up to about 50 windows, or else the times' own step."""
     gaps = np.diff(stream.times)
-    least = max(gaps.sum() / 50, gaps[gaps > 0].min()) if gaps.any() else 1.0
+    least, finest = gaps.sum() / 50, gaps[gaps > 0].min() if gaps.any() else 1.0
+    if finest >= least:
+        return float(finest)
     lengths = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(least))
     if stream.seconds is not None and 1 <= least * stream.seconds <= 365 * _DAY:
         round_seconds = [1, 10, 60, 600, 3600, 6 * 3600, *(_DAY * d for d in (1, 7, 28, 91, 365))]

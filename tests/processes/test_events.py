@@ -225,6 +225,7 @@ def test_storage_follows_the_events_and_the_split_its_shares():
     np.testing.assert_array_equal(np.asarray(process.split)[:, :2000].sum(1), [1200, 400, 400])
     assert (process.training_vertices() != other.training_vertices()).any()
     assert 20 <= Events(stream, key=KEY).pieces <= 50
+    assert Events(EventStream([1, 1], [1, 1], [-3, 0]), key=KEY).graph(0.0).n_edge == 0
 
 
 def test_single_precision():
