@@ -3,6 +3,7 @@
 Each returns the links as rows (newer, older), in order of arrival.
 """
 
+import itertools
 import math
 import random
 
@@ -27,9 +28,8 @@ def forest_fire(
         for vertex in burning:
             for neighbours, chance in ((cites[vertex], forward), (cited[vertex], backward)):
                 wanted = int(math.log(1 - rng.random(), chance)) if chance > 0 else 0
-                caught = _unvisited(rng, neighbours, burnt, wanted) if wanted else []
-                burnt.update(caught)
-                burning.extend(caught)
+                if wanted and neighbours:
+                    burning += _ignite(rng, neighbours, burnt, wanted)
         cites[new] = burning
         for vertex in burning:
             cited[vertex].append(new)
@@ -45,12 +45,19 @@ def forest_fire(
     return _rows(cites)
 
 
-def _unvisited(
-    rng: random.Random, neighbours: list[int], burnt: set[int], wanted: int
-) -> list[int]:
-    """Up to `wanted` random neighbours that have not burnt, without reading all of a hub's."""
-    drawn = rng.sample(neighbours, min(len(neighbours), wanted + len(burnt)))
-    return [vertex for vertex in drawn if vertex not in burnt][:wanted]
+def _ignite(rng: random.Random, neighbours: list[int], burnt: set[int], wanted: int) -> list[int]:
+    """Burn up to `wanted` random neighbours that have not burnt yet, and return them."""
+    caught = []
+    for _ in range(len(neighbours) // 4):  # guessing saves reading all of a hub's neighbours
+        if (vertex := neighbours[int(rng.random() * len(neighbours))]) not in burnt:
+            burnt.add(vertex)
+            caught.append(vertex)
+            if len(caught) == wanted:
+                return caught
+    left = list(itertools.filterfalse(burnt.__contains__, neighbours))
+    caught += left if len(left) <= wanted - len(caught) else rng.sample(left, wanted - len(caught))
+    burnt.update(caught)
+    return caught
 
 
 def link_counts(vertices: int, degree: float, exponent: float) -> Int[np.ndarray, " vertices"]:

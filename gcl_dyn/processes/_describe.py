@@ -12,7 +12,8 @@ from jaxtyping import Float
 
 from .._errors import InputError, choice, count, increasing, number, require_memory
 from ..graphs import SOURCES, Frame, dense
-from ._base import AbstractProcess
+from ._base import AbstractProcess, Clock
+from ._sampling import host_pairs
 from ._wrapper import checked_process, containing, frame_at, labelled
 
 Series = Float[np.ndarray, " times"]
@@ -26,7 +27,7 @@ class Description:
     - `vertices`: the summed presence. `edges`: the undirected pairs, without loops.
     - `degree_quantiles`: the least, the three quartiles and the greatest degree.
     - `homophily`: the share of edges within a class, among those with two labels; for real
-      targets, the correlation between the two ends of an edge.
+      targets (`classes` is false), the correlation between the two ends of an edge.
     """
 
     t: Series
@@ -35,6 +36,8 @@ class Description:
     mean_degree: Series
     degree_quantiles: Float[np.ndarray, "times 5"]
     homophily: Series
+    classes: bool
+    clock: Clock
 
     @property
     def densification_exponent(self) -> float:
@@ -57,6 +60,7 @@ class TimeCurve:
     points: Float[np.ndarray, "times 2"]
     distances: Float[np.ndarray, "times times"]
     explained: float
+    clock: Clock
 
 
 def describe(
@@ -69,7 +73,7 @@ def describe(
     """
     t, size = _times(process, times), process.topology.vertices
     threshold = None if threshold is None else number("threshold", threshold)
-    low, high, pair = _pairs(process, directed=False)
+    low, high, pair = host_pairs(process.topology)
     rows = []
     for frame in _frames(process, t):
         weight, present = np.zeros(len(low)), np.asarray(frame.present, float)
@@ -88,7 +92,8 @@ def describe(
         homophily = _homophily(y[low], y[high], between, process.outline.classes)
         mean = 2 * weight.sum() / present.sum() if present.any() else np.nan
         rows.append((present.sum(), weight.sum(), mean, quantiles, homophily))
-    return Description(t, *(np.array(column) for column in zip(*rows, strict=True)))
+    columns = (np.array(column) for column in zip(*rows, strict=True))
+    return Description(t, *columns, classes=process.outline.classes, clock=process.outline.clock)
 
 
 def time_curve(
@@ -120,7 +125,7 @@ def time_curve(
     values, vectors = np.maximum(values[::-1], 0), vectors[:-1, :-3:-1]
     points = vectors * np.sqrt(values[:2]) * np.where(vectors[0] > 0, -1, 1)
     explained = values[:2].sum() / values.sum() if values.any() else 1.0
-    return TimeCurve(t, points, np.sqrt(squares), float(explained))
+    return TimeCurve(t, points, np.sqrt(squares), float(explained), process.outline.clock)
 
 
 def _times(process: AbstractProcess, times: Any) -> np.ndarray:
@@ -142,15 +147,6 @@ def _frames(process: AbstractProcess, times: np.ndarray) -> Iterator[Frame]:
         yield jax.device_get(frame_at(process, piece, t))
 
 
-def _pairs(process: AbstractProcess, directed: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The two ends of each distinct pair, and the pair of each candidate edge."""
-    topology = process.topology
-    ends = np.array([topology.senders, topology.receivers], np.int64)
-    first, second = ends if directed else np.sort(ends, axis=0)
-    codes, pair = np.unique(first * topology.vertices + second, return_inverse=True)
-    return codes // topology.vertices, codes % topology.vertices, pair
-
-
 def _homophily(first: np.ndarray, second: np.ndarray, weight: np.ndarray, classes: bool) -> float:
     if not weight.any():
         return np.nan
@@ -169,7 +165,7 @@ def _squared_distances(
     name, varying = SOURCES[source][0], process.outline.varying
     if name not in varying and not (source == "edges" and "present" in varying):
         return 0.0
-    senders, receivers, pair = _pairs(process, directed=True)
+    senders, receivers, pair = host_pairs(process.topology, directed=True)
 
     def flat(frame: Any) -> np.ndarray:
         if source != "edges":

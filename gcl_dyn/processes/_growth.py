@@ -190,7 +190,7 @@ def _grow(
         links, labels = jax.pure_callback(on_host, shapes, *arguments, vmap_method="sequential")
     sizes = outline.features, outline.outputs, training_count(vertices, train)
     ends, whole = _dress(key, links, labels, separation, *sizes)
-    return Topology(*ends, vertices), whole
+    return Topology(ends[0], ends[1], vertices), whole
 
 
 def _inherited(rng: np.random.Generator, links: Links, classes: int, homophily: Any) -> np.ndarray:

@@ -10,9 +10,9 @@ from jaxtyping import Array, Float
 
 from .._arrays import Scalar, to_device
 from .._errors import count, require_memory
-from ..graphs import SOURCES, Frame, Topology
-from ._base import AbstractProcess, Index
-from ._wrapper import checked_process, labelled, varying_fields
+from ..graphs import SOURCES
+from ._base import AbstractProcess, Clock, Index
+from ._wrapper import checked_process, row_weights, varying_fields
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Drift:
     jump_rates: dict[str, float]
     t: Float[np.ndarray, " times"] = dataclasses.field(repr=False)
     distances: dict[str, Float[np.ndarray, " times"]] = dataclasses.field(repr=False)
+    clock: Clock = dataclasses.field(repr=False)
 
 
 def drift(process: AbstractProcess, samples: int = 200) -> Drift:
@@ -56,22 +57,15 @@ def drift(process: AbstractProcess, samples: int = 200) -> Drift:
         {source: float(step[:, 0].sum() / duration) for source, step in steps.items()},
         grid.ravel(),
         {source: step.cumsum() for source, step in steps.items()},
+        process.outline.clock,
     )
-
-
-def row_weights(frame: Frame, topology: Topology) -> dict[str, Array]:
-    """How much each row of each field matters: what is absent or unlabelled does not."""
-    present = frame.present
-    ends = present[topology.senders] * present[topology.receivers]
-    weights = dict(x=present, phi=ends, edge_x=ends * frame.phi, y=present * labelled(frame))
-    return weights | dict(present=jnp.ones_like(present), train=present)
 
 
 def _total(fields: dict[str, Array], weights: dict[str, Array]) -> dict[str, Scalar]:
     def norms(rows: Array) -> Array:
         return jnp.abs(rows) if rows.ndim == 1 else jnp.linalg.norm(rows, axis=1)
 
-    return {name: weights[name] @ norms(rows) for name, rows in fields.items() if name in weights}
+    return {name: weights[name] @ norms(rows) for name, rows in fields.items()}
 
 
 @eqx.filter_jit

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from .._arrays import stream
+from .._arrays import stream, traced
 from .._errors import InputError, number, require_memory
 from ..graphs import Frame, Topology
 
@@ -17,7 +17,7 @@ def checked_key(key: Any) -> PRNGKeyArray:
     raw = isinstance(key, jax.Array | np.ndarray) and key.dtype == np.uint32
     if not ((typed and key.shape == ()) or (raw and key.shape == (2,))):
         raise InputError(f"key must be one JAX key, such as jax.random.key(0); got {key!r}.")
-    return key
+    return key  # pyright: ignore
 
 
 def require_room(vertices: int, edges: float, width: int, extra: float = 0) -> None:
@@ -53,11 +53,6 @@ def both_ways(first: Array, second: Array) -> tuple[Array, Array]:
     return jnp.concatenate([first, second]), jnp.concatenate([second, first])
 
 
-def unordered(topology: Topology) -> tuple[Int[Array, " edges"], Int[Array, " edges"]]:
-    senders, receivers = topology.senders, topology.receivers
-    return jnp.minimum(senders, receivers), jnp.maximum(senders, receivers)
-
-
 def sort_pairs(low: Array, high: Array) -> tuple[Int[Array, " pairs"], Bool[Array, " pairs"]]:
     """The order that sorts pairs, and whether each one in that order is the first of its kind."""
     low, high, order = jax.lax.sort((low, high, jnp.arange(len(low), dtype="int32")), num_keys=2)
@@ -65,7 +60,19 @@ def sort_pairs(low: Array, high: Array) -> tuple[Int[Array, " pairs"], Bool[Arra
     return order, jnp.ones(len(low), bool).at[1:].set(~repeated)
 
 
+def host_pairs(topology: Topology, directed: bool = False) -> tuple[Any, Any, Any]:
+    """The two ends of each distinct pair, and the pair of each candidate edge, in NumPy."""
+    topology = jax.device_get(topology)
+    ends = np.array([topology.senders, topology.receivers], np.int64)
+    first, second = ends if directed else (ends.min(0), ends.max(0))
+    codes, pair = np.unique(first * topology.vertices + second, return_inverse=True)
+    return codes // topology.vertices, codes % topology.vertices, pair
+
+
 def pair_numbers(topology: Topology) -> Int[Array, " edges"]:
     """Number the undirected pairs from 0, so that both directions of an edge can share a draw."""
-    order, first = sort_pairs(*unordered(topology))
+    if not traced(topology):  # NumPy sorts many times faster than XLA does on a CPU
+        return jax.device_put(host_pairs(topology)[2].astype(np.int32))
+    ends = topology.senders, topology.receivers
+    order, first = sort_pairs(jnp.minimum(*ends), jnp.maximum(*ends))
     return jnp.zeros_like(order).at[order].set(jnp.cumsum(first, dtype="int32") - 1)

@@ -71,7 +71,7 @@ class DriftingSBM(AbstractProcess):
         homophily = hyperparameter("homophily", homophily, 0, 1)
         ends, self.draws = _sample(checked_key(key), homophily, *sizes)
         # Outside the sampler's jit, where NumPy sorts the edges several times faster than XLA.
-        self.topology = Topology(*ends, vertices)
+        self.topology = Topology(ends[0], ends[1], vertices)
         self.separation = hyperparameter("separation", separation)
         self.feature_drift = hyperparameter("feature_drift", feature_drift, -np.inf)
         self.edge_drift = hyperparameter("edge_drift", edge_drift, -np.inf)

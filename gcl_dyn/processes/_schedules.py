@@ -21,6 +21,7 @@ from ._wrapper import (
     even_grid,
     frame_shapes,
     labelled,
+    row_weights,
     seamless,
     size_of,
     snapped,
@@ -70,9 +71,10 @@ class Gradual(AbstractWrapper):
         self.process = Abrupt(process, at)
         times = self.process.breakpoints
         ends = times[1:-1] + number("width", width, 0, 1, positive=True) * np.diff(times)[1:]
-        # A label that comes or goes takes its value as its fade starts or ends, at weight 0.
+        # What comes or goes has a stand-in value on one side, perhaps from the future. It fades by
+        # its weight alone, and so its value jumps at one end of the fade, where it weighs nothing.
         varying = set(process.outline.varying)
-        continuous = "y" not in varying or not varying & set(SPLITS)
+        continuous = len(varying) < 2 or (seamless(process) and not varying & set(SPLITS))
         times = np.union1d(times, snapped(self.process, ends))
         self.outline = derived(process, times, hold=False, continuous=continuous)
 
@@ -84,8 +86,11 @@ class Gradual(AbstractWrapper):
         first, second = (self.process.frame(stage, t) for stage in (origin, target))
         old, new = (varying_fields(self.process, stage, t) for stage in (origin, target))
         if not self.outline.continuous:
-            old["y"] = jnp.where(labelled(first)[:, None] > 0, first.y, second.y)
-            new["y"] = jnp.where(labelled(second)[:, None] > 0, second.y, old["y"])
+            before, after = (row_weights(frame, self.topology) for frame in (first, second))
+            for name in old:
+                rows = np.s_[:, None] if old[name].ndim == 2 else ...
+                old[name] = jnp.where(before[name][rows] > 0, old[name], new[name])
+                new[name] = jnp.where(after[name][rows] > 0, new[name], old[name])
         start, end = self.span(piece)
         share = (jnp.sin(np.pi / 2 * (t - start) / (end - start)) ** 2).astype(first.phi.dtype)
         return first.replace(**jax.tree.map(lambda a, b: a + share * (b - a), old, new))
@@ -156,8 +161,8 @@ class Blended(AbstractWrapper):
 
     def frame(self, piece: Index, t: Scalar) -> Frame:
         process, times = self.process, self.process.breakpoints
-        tasks, centres = np.arange(process.pieces, dtype=np.int32), (times[:-1] + times[1:]) / 2
-        centres = jnp.asarray(centres, self.width.dtype)
+        tasks = jnp.arange(process.pieces, dtype="int32")
+        centres = jnp.asarray((times[:-1] + times[1:]) / 2, self.width.dtype)
         spread = self.width * (self.t1 - self.t0) / process.pieces
         logits = -(((t.astype(centres.dtype) - centres) / spread) ** 2) / 2
 
@@ -174,4 +179,4 @@ class Blended(AbstractWrapper):
             else:
                 mixed = jnp.tensordot(jax.nn.softmax(logits), stack, 1)
                 fields[name] = jnp.minimum(mixed, 1) if name in ("present", *SPLITS) else mixed
-        return process.frame(jnp.asarray(tasks[0]), centres[0]).replace(**fields)
+        return process.frame(tasks[0], centres[0]).replace(**fields)

@@ -7,11 +7,11 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from .._arrays import Scalar, divide, hyperparameter, stream, to_device
 from .._errors import choice, require_memory
-from ..graphs import Frame, Topology
+from ..graphs import Frame
 from ._base import AbstractProcess, Index, Outline
 from ._sampling import checked_key, pair_numbers
 from ._wrapper import AbstractWrapper, checked_process, coarse_piece, derived, even_grid, seamless
@@ -81,7 +81,8 @@ class MarkovEdges(AbstractWrapper):
         require_memory(
             (2 * pieces + 40) * topology.edges, f"{pieces:,} states of {topology.edges:,} edges"
         )
-        on = _chains(checked_key(key), topology, to_device(np.diff(grid)), *rates, initial)
+        gaps = to_device(np.diff(grid))
+        on = _chains(checked_key(key), pair_numbers(topology), gaps, *rates, initial)
         self.gate = Gate(on, tuple(grid.tolist()), hold)
         self.outline = self.gate.over(process, "phi")
 
@@ -130,13 +131,13 @@ class Arrivals(AbstractWrapper):
 @jax.jit
 def _chains(
     key: PRNGKeyArray,
-    topology: Topology,
+    pairs: Int[Array, " edges"],
     gaps: Float[Array, " pieces"],
     birth: Scalar,
     death: Scalar,
     initial: Scalar | None,
 ) -> Bool[Array, "times edges"]:
-    key, pairs = stream(key, "markov edges"), pair_numbers(topology)
+    key = stream(key, "markov edges")
     stationary = 1 - divide(death, birth + death)
 
     def step(alive: Array, cell: tuple[Array, Scalar]) -> tuple[Array, Array]:

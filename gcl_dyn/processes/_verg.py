@@ -118,7 +118,7 @@ class VERG(AbstractProcess):
         ends, draws = _sample(checked_key(key), *sizes)
         if positions is not None:
             draws["start"] = _checked_positions(positions, shape)
-        self.topology, self.draws = Topology(*ends, vertices), draws
+        self.topology, self.draws = Topology(ends[0], ends[1], vertices), draws
         if callable(kernel):
             _check_kernel(kernel, draws["start"], self.reach, ends)
         if callable(motion):

@@ -12,8 +12,8 @@ from jaxtyping import Array, Bool
 
 from .._arrays import Scalar, to_device
 from .._errors import InputError, count, require_memory
-from ..graphs import Frame, Topology, dense
-from ._base import FIELDS, AbstractProcess, Index, Outline
+from ..graphs import FIELDS, SPLITS, Frame, Topology, dense
+from ._base import AbstractProcess, Index, Outline
 
 
 class AbstractWrapper(AbstractProcess):
@@ -93,6 +93,14 @@ def varying_fields(process: AbstractProcess, piece: Index, t: Scalar) -> dict[st
 
 def labelled(frame: Frame) -> Array:
     return frame.train + frame.validation + frame.test
+
+
+def row_weights(frame: Frame, topology: Topology) -> dict[str, Array]:
+    """How much each row of each field matters: what is absent or unlabelled does not."""
+    present = frame.present
+    ends = present[topology.senders] * present[topology.receivers]
+    weights = dict(x=present, phi=ends, edge_x=ends * frame.phi, y=present * labelled(frame))
+    return weights | dict.fromkeys(SPLITS, present) | dict(present=jnp.ones_like(present))
 
 
 def frame_shapes(process: AbstractProcess) -> Frame:

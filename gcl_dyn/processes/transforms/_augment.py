@@ -29,13 +29,12 @@ class DropEdge(AbstractAugmentation):
         self.rate = hyperparameter("rate", rate, 0, 1)
 
     def draw(self, frame: Frame, topology: Topology, key: PRNGKeyArray) -> Bool[Array, " edges"]:
-        pairs, slots = pair_numbers(topology), jnp.arange(topology.edges, dtype="int32")
+        pairs = pair_numbers(topology)
         total = pairs.max(initial=-1) + 1
-        luck = jnp.where(slots < total, jax.random.uniform(key, slots.shape), 2)
-        rank = jnp.zeros_like(slots).at[jnp.argsort(luck)].set(slots)
         # Rounding must not turn 0.1 * 30 into more than 3.
         dropped = jnp.ceil(self.rate * total * (1 - 2 * np.finfo(self.rate.dtype).eps))
-        return rank[pairs] >= jnp.where(self.rate == 1, total, dropped.astype("int32"))
+        kept = jnp.where(self.rate == 1, 0, total - dropped.astype("int32"))
+        return _subset(key, jnp.arange(topology.edges) < total, kept)[pairs]
 
     def apply(self, frame: Frame, draws: Bool[Array, " edges"]) -> Frame:
         return frame.replace(phi=jnp.where(draws, frame.phi, 0))
@@ -96,6 +95,18 @@ class FeatureNoise(AbstractAugmentation):
 
     def apply(self, frame: Frame, draws: Float[Array, "vertices features"]) -> Frame:
         return frame.replace(x=dense(frame.x) + self.scale.astype(draws.dtype) * draws)
+
+
+def _subset(key: PRNGKeyArray, among: Bool[Array, " items"], size: Array) -> Bool[Array, " items"]:
+    """A uniform subset: the items with the least draws. Bisection is far quicker than sorting."""
+    luck = jnp.where(among, jax.random.bits(key, among.shape, "uint32") >> 1, np.uint32(2**31))
+
+    def refine(cut: Array, bit: Array) -> tuple[Array, None]:
+        return jnp.where((luck < cut + bit).sum() <= size, cut + bit, cut), None
+
+    cut = jax.lax.scan(refine, jnp.uint32(0), 2 ** np.arange(30, -1, -1, dtype=np.uint32))[0]
+    below, tied = luck < cut, luck == cut
+    return below | (tied & (jnp.cumsum(tied) <= size - below.sum()))
 
 
 def _scaled(x: Features, factor: Array, over: str) -> Features:

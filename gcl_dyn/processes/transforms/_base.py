@@ -10,8 +10,8 @@ from jaxtyping import PRNGKeyArray
 
 from ..._arrays import Scalar, stream, take
 from ..._errors import InputError, flag, require_memory
-from ...graphs import Frame, Topology, dense
-from .._base import FIELDS, AbstractProcess, Index, Outline
+from ...graphs import FIELDS, Frame, Topology, dense
+from .._base import AbstractProcess, Index, Outline
 from .._sampling import checked_key
 from .._wrapper import AbstractWrapper, checked_process, derived, size_of
 

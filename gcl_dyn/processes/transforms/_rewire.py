@@ -156,7 +156,7 @@ def _on_host(
 
 def _support(process: AbstractProcess, piece: int) -> tuple[np.ndarray, np.ndarray]:
     """For each edge and each vertex, three bits: is it there at a piece's start, middle and end."""
-    times = np.linspace(*process.breakpoints[piece : piece + 2], 3)
+    times = np.linspace(process.breakpoints[piece], process.breakpoints[piece + 1], 3)
     frames = [frame_at(process, piece, t) for t in times]
     weighted, there = (
         np.packbits([np.asarray(getattr(frame, name)) > 0 for frame in frames], 0, "little")[0]

@@ -1,0 +1,114 @@
+"""Figures that describe a process. Each takes the process, or what was measured from it."""
+
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+
+from .. import processes
+from ..processes import AbstractProcess, Clock, Description, Drift, TimeCurve
+from . import _style as style
+
+
+def drift(source: AbstractProcess | Drift, ax: Axes | None = None) -> Axes:
+    """How far each source of change has moved. Slopes are drift rates, and steps are jumps."""
+    found = source if isinstance(source, Drift) else processes.drift(source)
+    ax = style.panel(ax)
+    for index, (name, distance) in enumerate(found.distances.items()):
+        label = f"{name}: {found.rates[name]:.2g}"
+        ax.plot(found.clock.origin + found.t, distance, label=label, **style.line(index))
+    ax.set_ylabel("distance moved / own size")
+    _time_axis(ax, found.clock)
+    style.legend(ax, title="mean rate", title_fontsize="small", alignment="left")
+    return ax
+
+
+def densification(source: AbstractProcess | Description, ax: Axes | None = None) -> Axes:
+    """Edges against vertices on logarithmic axes, with the fitted power law."""
+    found, ax = _described(source), style.panel(ax)
+    some = (found.vertices > 0) & (found.edges > 0)
+    vertices, edges = found.vertices[some], found.edges[some]
+    ax.plot(vertices, edges, "o", color=style.COLORS[0], markersize=4, label="graphs", zorder=3)
+    if np.isfinite(exponent := found.densification_exponent):
+        ends = np.array([vertices.min(), vertices.max()])
+        fit = np.exp(np.mean(np.log(edges) - exponent * np.log(vertices))) * ends**exponent
+        ax.plot(ends, fit, label=f"exponent {exponent:.2f}", **style.line(1))
+        steady = dict(color=style.GREY, linestyle=":", label="constant mean degree")
+        ax.plot(ends, fit[0] * ends / ends[0], **steady)  # pyright: ignore
+    if some.any():
+        ax.set(xscale="log", yscale="log")
+        for axis, values in ((ax.xaxis, vertices), (ax.yaxis, edges)):
+            decades = np.ptp(np.log10(values))
+            logarithmic = ticker.LogLocator(subs=(1, 2, 5) if decades < 2 else (1,))
+            axis.set_major_locator(logarithmic if decades > 0.8 else ticker.MaxNLocator(5))
+            axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
+            axis.set_minor_formatter(ticker.NullFormatter())
+    ax.set(xlabel="vertices", ylabel="edges")
+    style.legend(ax)
+    return ax
+
+
+def degrees(source: AbstractProcess | Description, ax: Axes | None = None) -> Axes:
+    """The distribution of degrees over time. The axis turns logarithmic above 1 if hubs need it."""
+    found, ax = _described(source), style.panel(ax)
+    t, (_, lower, median, upper, greatest) = found.clock.origin + found.t, found.degree_quantiles.T
+    ax.fill_between(t, lower, upper, color=style.FAINT, linewidth=0, label="middle half")
+    series = dict(mean=found.mean_degree, median=median, greatest=greatest)
+    for index, (label, values) in enumerate(series.items()):
+        ax.plot(t, values, label=label, marker=_marker(t, index), markersize=4, **style.line(index))
+    if (greatest > 10 * np.maximum(found.mean_degree, 1)).any():
+        ax.set_yscale("symlog", linthresh=1, linscale=0.3)
+        ax.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
+    ax.set_ylabel("degree")
+    ax.set_ylim(bottom=0)
+    _time_axis(ax, found.clock)
+    style.legend(ax)
+    return ax
+
+
+def homophily(source: AbstractProcess | Description, ax: Axes | None = None) -> Axes:
+    """How alike the targets at the two ends of an edge are, over time."""
+    found, ax = _described(source), style.panel(ax)
+    t = found.clock.origin + found.t
+    ax.plot(t, found.homophily, marker=_marker(t, 0), markersize=4, **style.line(0))
+    if found.classes:
+        ax.set(ylabel="share of edges within a class", ylim=(-0.02, 1.02))
+    else:
+        ax.set(ylabel="correlation of targets across edges", ylim=(-1.04, 1.04))
+        ax.axhline(0, color=style.FAINT, linewidth=0.8, zorder=0)
+    _time_axis(ax, found.clock)
+    return ax
+
+
+def time_curve(source: AbstractProcess | TimeCurve, ax: Axes | None = None) -> Axes:
+    """The graphs as points joined in time order. A loop is a return, and a long stride a jump."""
+    curve = source if isinstance(source, TimeCurve) else processes.time_curve(source)
+    ax, (x, y) = style.panel(ax), curve.points.T
+    ax.plot(x, y, color=style.GREY, linewidth=0.8, zorder=1)
+    # Later points are smaller, so that a return does not hide the first visit.
+    sizes, t = np.linspace(70, 14, len(x)), curve.clock.origin + curve.t
+    dots = ax.scatter(
+        x, y, sizes, t, cmap="cividis", edgecolors=style.INK, linewidths=0.4, zorder=2
+    )
+    for text, index, side in (("start", 0, -1), ("end", -1, 1)):
+        look = dict(textcoords="offset points", ha="center", va="center", fontsize="small")
+        ax.annotate(text, (x[index], y[index]), (17 * side, -8), **look)  # pyright: ignore
+    ax.set(xlabel=f"first axis (the plane keeps {curve.explained:.0%})", ylabel="second axis")
+    ax.set_aspect("equal", adjustable="datalim")
+    ax.margins(0.15)
+    bar = ax.figure.colorbar(dots, ax=ax, location="top", aspect=40, shrink=0.8)
+    _time_axis(bar.ax, curve.clock)
+    return ax
+
+
+def _described(source: AbstractProcess | Description) -> Description:
+    return source if isinstance(source, Description) else processes.describe(source)
+
+
+def _marker(t: np.ndarray, index: int) -> str | None:
+    return style.MARKERS[index] if len(t) <= 20 else None
+
+
+def _time_axis(ax: Axes, clock: Clock) -> None:
+    attributes = dict(time_unit=clock.unit, time_origin=clock.origin)
+    dated = dict(date=clock.date, seconds_per_unit=clock.seconds) if clock.date else {}
+    style.time_axis(ax, attributes | dated)
