@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 import gcl_dyn as gcl
+from gcl_dyn import plot
 
 PARTS = ("features", "edges", "vertices", "targets", "weights")
 GRAPH = dict(features="features", edges="edges", vertices="arrivals")
@@ -63,7 +64,7 @@ def main():
         totals = pd.Series({part: shifts[f"shifted_{part}"][-1] for part in PARTS})
         print(f"{title}\nloss {solution.loss[0]:.3f} -> {solution.loss[-1]:.3f}, due to")
         print(totals.round(3).to_string(), end="\n\n")
-        gcl.plot.shifts(solution, ax=row[0]).set_title(title)
+        plot.shifts(solution, ax=row[0]).set_title(title)
         draw_days(row[1], solution.t, shifts)
     figure.savefig(arguments.out, dpi=150)
     print(f"Wrote {arguments.out}")
