@@ -1,0 +1,20 @@
+"""Experiment files: from TOML to objects, and from a solve to a folder of results."""
+
+from ._build import build
+from ._folder import open_result, redraw, run
+from ._load import load, presets
+from ._report import environment
+from ._resolve import resolve
+from ._solve import solve
+
+__all__ = [
+    "build",
+    "environment",
+    "load",
+    "open_result",
+    "presets",
+    "redraw",
+    "resolve",
+    "run",
+    "solve",
+]

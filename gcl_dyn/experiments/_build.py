@@ -1,0 +1,160 @@
+"""From a resolved experiment to the arguments of `solve`."""
+
+import contextlib
+import re
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import equinox as eqx
+import jax
+import jraph
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from .. import datasets
+from .._errors import InputError, count, increasing, number
+from ..processes import AbstractProcess, EventStream, Snapshots
+from ._kinds import KINDS, SOLVERS, Table
+
+_DATA: dict[str, tuple[type, str]] = {
+    "snapshots": (Snapshots, "snapshots"),
+    "class-incremental": (jraph.GraphsTuple, "one static graph"),
+    "static": (jraph.GraphsTuple, "one static graph"),
+    "events": (EventStream, "edges with times"),
+}
+
+
+def precision(experiment: Table) -> Any:
+    """A context with the experiment's precision. It holds for one thread only."""
+    return jax.enable_x64(experiment["precision"] == "float64")
+
+
+def build(experiment: Table, member: int = 0, data: Any = None) -> dict[str, Any]:
+    """The arguments of `gcl_dyn.solve` for the seed `seed + member`, in JAX's current precision.
+
+    `data` is what `process.path` holds, if it has been read already.
+    """
+    seed, solver = experiment["seed"] + member, experiment["solver"]
+    # What needs no data comes first, so that a mistake there is reported at once.
+    arguments = {
+        name: _make(name, experiment[name], seed)
+        for name in ("cost", "evaluation", "replay")
+        if name in experiment
+    }
+    arguments["policy"] = build_policy(experiment["policy"], seed)
+    for i, table in enumerate(experiment["output"]["compare"]):
+        build_policy(table, seed, f"output.compare[{i}]")
+    arguments |= _solver(solver, seed)
+    eqx.filter_eval_shape(_make, "model", experiment["model"], seed, features=1, outputs=1)
+
+    process = _process(experiment["process"], seed, read(experiment) if data is None else data)
+    shapes = dict(features=process.features, outputs=process.outputs)
+    with _naming("solver", solver):
+        save_at = _save_times(solver["save_at"], process)
+    return arguments | dict(
+        process=process,
+        model=_make("model", experiment["model"], seed, **shapes),
+        save_at=save_at,
+        terms=experiment["output"]["terms"],
+    )
+
+
+def build_policy(table: Table, seed: int, where: str = "policy") -> Any:
+    keyless = dict(key=None) if table.get("random_start") is False else {}
+    return _make("policy", table, seed, where=where, **keyless)
+
+
+def read(experiment: Table) -> Any:
+    """What the process's path holds, or `None` for a synthetic process."""
+    table, where = experiment["process"], "process"
+    while "process" in table:
+        table, where = table["process"], f"{where}.process"
+    if "path" not in table:
+        return None
+    if not table["path"]:
+        raise InputError(f"{where}.path is empty; it must name a file or folder.")
+    options = table["read"]
+    if table.get("interpolation", "hold") != "hold":
+        options = options | dict(interpolation=table["interpolation"])
+    try:
+        data = datasets.read(table["path"], **options)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    wanted, words = _DATA[table["kind"]]
+    if not isinstance(data, wanted):
+        fits = [kind for kind, (held, _) in _DATA.items() if isinstance(data, held)]
+        fix = f"Set {where}.kind to {fits[0]!r}." if fits else "No kind takes a set of graphs."
+        raise InputError(
+            f"{where}.kind = {table['kind']!r} needs {words}, which {table['path']} lacks. {fix}"
+        )
+    return data
+
+
+def _process(table: Table, seed: int, data: Any, where: str = "process") -> AbstractProcess:
+    if table["kind"] == "snapshots":
+        return data
+    if "process" in table:
+        inner = _process(table["process"], seed, data, f"{where}.process")
+        # A wrapped process keeps the path it has alone, so a wrapper draws from another stream.
+        key = _key(seed, f"{where}.{table['kind']}")
+        keyed = dict(key=key) if "key" in KINDS["process"][table["kind"]].parameters else {}
+        return _make("process", table, seed, where=where, process=inner, **keyed)
+    return _make("process", table, seed, *([] if data is None else [data]), where=where)
+
+
+def _solver(table: Table, seed: int) -> dict[str, Any]:
+    options = {name: table[name] for name in KINDS["solver"][table["kind"]].extra}
+    with _naming("solver", table):
+        number("rtol", table["rtol"], 0, 1, positive=True)
+        number("atol", table["atol"], positive=True)
+        count("max_steps", table["max_steps"])
+        count("steps", 1 if table["steps"] is None else table["steps"])
+    if table["kind"] in SOLVERS:
+        return options | dict(solver=SOLVERS[table["kind"]]())
+    augment = table["augment"] and _make("augment", table["augment"], seed, where="solver.augment")
+    return options | dict(solver=_make("solver", table, seed, augment=augment))
+
+
+def _save_times(save_at: Any, process: AbstractProcess) -> Any:
+    """Times of the data's own, counted as the process counts."""
+    if not isinstance(save_at, list):
+        return save_at if save_at is None else count("save_at", save_at, 2)
+    origin, times = process.outline.clock.origin, increasing("save_at", save_at)
+    shifted = times - origin
+    for point in process.breakpoints:  # the subtraction must not move a time off its breakpoint
+        shifted[np.abs(shifted - point) <= 4 * np.spacing(np.abs(times))] = point
+    slack = 4 * np.finfo(np.float32).eps * np.abs(process.breakpoints).max()
+    for t in times[(shifted < process.t0 - slack) | (shifted > process.t1 + slack)][:1]:
+        raise InputError(
+            f"save_at has {t:.15g}, but the process runs from {origin + process.t0:.15g} to "
+            f"{origin + process.t1:.15g}."
+        )
+    return shifted
+
+
+def _make(family: str, table: Table, seed: int, *data: Any, where: str = "", **given: Any) -> Any:
+    kind = KINDS[family][table.get("kind")]
+    if kind.make is None:
+        return None
+    arguments = {name: table[name] for name in kind.keys if name not in kind.extra}
+    if "key" in kind.parameters:
+        arguments["key"] = _key(seed, family)
+    with _naming(where or family, table):
+        return kind.make(*data, **arguments | given)
+
+
+def _key(seed: int, purpose: str) -> PRNGKeyArray:
+    """Each table has its own stream, so runs that differ in one table are paired in the others."""
+    words = np.random.SeedSequence([zlib.crc32(purpose.encode()), seed]).generate_state(2)
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+@contextlib.contextmanager
+def _naming(where: str, table: Table) -> Iterator[None]:
+    """Put the table's name on a message that names only the argument."""
+    try:
+        yield
+    except InputError as error:
+        named = re.split(r"\W", str(error), maxsplit=1)[0] in table
+        raise InputError(f"{where}{'.' if named else ': '}{error}") from None

@@ -1,0 +1,159 @@
+"""What each table's `kind` stands for. The keys of a kind are read from signatures."""
+
+import dataclasses
+import functools
+import inspect
+import operator
+import types
+import typing
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import diffrax
+
+from .. import dynamics, models, policies, processes
+from ..costs import Cost, Reservoir
+from ..processes import transforms
+
+Table = dict[str, Any]
+REQUIRED = inspect.Parameter.empty
+
+
+class Key(NamedTuple):
+    type: Any
+    default: Any = REQUIRED
+
+
+@dataclasses.dataclass(frozen=True)
+class Kind:
+    """`make` is called with the table's keys, except the `extra` ones, which are for the caller.
+
+    `supplied` names arguments that the table does not give. `defaults` go before those of `make`.
+    """
+
+    make: Callable[..., Any] | None
+    supplied: tuple[str, ...] = ()
+    extra: dict[str, Key] = dataclasses.field(default_factory=dict)
+    defaults: Table = dataclasses.field(default_factory=dict)
+
+    @functools.cached_property
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        return {} if self.make is None else _parameters(self.make)
+
+    @functools.cached_property
+    def keys(self) -> dict[str, Key]:
+        own = {
+            name: key for name, key in _keys(self.parameters).items() if name not in self.supplied
+        }
+        keys = self.extra | own
+        return keys | {name: Key(keys[name].type, value) for name, value in self.defaults.items()}
+
+
+def _parameters(make: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    # Equinox's metaclass hides the signature of a class, but not that of its __init__.
+    function = make.__init__ if isinstance(make, type) else make
+    return {k: v for k, v in inspect.signature(function).parameters.items() if k != "self"}
+
+
+def _keys(parameters: dict[str, inspect.Parameter]) -> dict[str, Key]:
+    """The arguments that TOML can give, each with the part of its type that TOML can spell."""
+    keys = {}
+    for name, (hint, default) in ((k, (p.annotation, p.default)) for k, p in parameters.items()):
+        union = typing.get_origin(hint) in (typing.Union, types.UnionType)
+        plain = [
+            option
+            for option in (typing.get_args(hint) if union else [hint])
+            if option in (bool, int, float, str) or typing.get_origin(option) is Sequence
+        ]
+        if name in NESTED:
+            keys[name] = Key(dict, {} if default is REQUIRED else default)
+        elif hint is Any:  # a number that may be traced, unless it is listed
+            keys[name] = Key(_UNTYPED.get(name, float), default)
+        elif plain:
+            keys[name] = Key(functools.reduce(operator.or_, plain), default)
+    return keys
+
+
+NESTED = ("process", "augment")  # arguments that are tables, with a kind of their own
+_UNTYPED = dict(
+    radius=float | dict[str, float],
+    beta=float | dict[str, float],
+    optimizer=str,
+    positions=list[list[float]],
+    save_at=int | list[float],
+)
+_FILE = dict(path=Key(str), read=Key(dict[str, Any], {}))
+_SOLVE = {
+    name: key
+    for name, key in _keys(_parameters(dynamics.solve)).items()
+    if name in ("rtol", "atol", "save_at", "steps", "max_steps")
+}
+_DIFFRAX = (
+    "Heun Midpoint Ralston Bosh3 Tsit5 Dopri5 Dopri8 ImplicitEuler Kvaerno3 Kvaerno4 Kvaerno5"
+)
+_SHAPES = ("features", "outputs")
+
+# The first kind of each table is its default. A table with one nameless kind has no `kind` key.
+KINDS: dict[str, dict[Any, Kind]] = {
+    "process": {
+        "drift": Kind(processes.DriftingSBM),
+        "snapshots": Kind(processes.Snapshots.load, supplied=("path",), extra=_FILE),
+        "class-incremental": Kind(processes.ClassIncremental, extra=_FILE),
+        "events": Kind(processes.Events, extra=_FILE),
+        "static": Kind(processes.Static, extra=_FILE),
+        "verg": Kind(processes.VERG),
+        "forest-fire": Kind(processes.ForestFire),
+        "preferential-attachment": Kind(processes.PreferentialAttachment),
+        "rotating": Kind(processes.Rotating),
+        "abrupt": Kind(processes.Abrupt),
+        "gradual": Kind(processes.Gradual),
+        "recurring": Kind(processes.Recurring),
+        "blended": Kind(processes.Blended),
+        "arrivals": Kind(processes.Arrivals),
+        "markov-edges": Kind(processes.MarkovEdges),
+        "heat": Kind(processes.Heat),
+        "kuramoto": Kind(processes.Kuramoto),
+    },
+    "model": {
+        "gcn": Kind(models.GCN, _SHAPES, defaults=dict(hidden=[32])),
+        "sgc": Kind(models.SGC, _SHAPES),
+    },
+    "cost": {None: Kind(Cost)},
+    "evaluation": {None: Kind(Cost)},
+    "replay": {"reservoir": Kind(Reservoir), "none": Kind(None)},
+    "policy": {
+        "descent": Kind(policies.Descent),
+        "game": Kind(policies.Game, extra=dict(random_start=Key(bool, False))),
+        "optimal": Kind(policies.Optimal),
+    },
+    "solver": {
+        "tsit5": Kind(None, extra=_SOLVE),
+        "euler": Kind(None, extra=_SOLVE, defaults=dict(steps=100)),
+        **{name.lower(): Kind(None, extra=_SOLVE) for name in _DIFFRAX.split()},
+        "stackelberg": Kind(dynamics.Stackelberg, extra=_SOLVE, defaults=dict(learning_rate=0.01)),
+    },
+    "augment": {
+        "drop-edge": Kind(transforms.DropEdge),
+        "drop-node": Kind(transforms.DropNode),
+        "feature-mask": Kind(transforms.FeatureMask),
+        "feature-noise": Kind(transforms.FeatureNoise),
+    },
+    "output": {
+        None: Kind(
+            None,
+            extra=dict(
+                terms=Key(bool | typing.Literal["auto"], None),
+                shifts=Key(bool, False),
+                remainder=Key(bool, False),
+                compare=Key(list[str | dict[str, Any]], []),
+            ),
+        )
+    },
+}
+SOLVERS = {name.lower(): getattr(diffrax, name) for name in ["Euler", *_DIFFRAX.split()]}
+
+
+def kind_name(family: str, table: Table) -> Any:
+    """The kind that a table names, or else its default."""
+    default = "snapshots" if family == "process" and "path" in table else next(iter(KINDS[family]))
+    return table.get("kind", default) if default else None

@@ -1,0 +1,104 @@
+"""Reading an experiment file or a preset, and changing it with `--set`."""
+
+import os
+import tomllib
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from .._errors import InputError
+from ._kinds import KINDS, Table, kind_name
+from ._resolve import resolve
+
+_PRESETS = Path(__file__).parent / "presets"
+
+
+def presets() -> list[str]:
+    """The names of the experiments that ship with the package."""
+    return sorted(file.stem for file in _PRESETS.glob("*.toml"))
+
+
+def load(source: str | PathLike[str], settings: Sequence[str] = ()) -> Table:
+    """The resolved experiment in a TOML file or a preset, after `settings` like `"cost.ridge=0.1"`.
+
+    A path in a file is relative to that file, and one in a setting to the working directory.
+    """
+    file = _PRESETS / f"{source}.toml" if source in presets() else Path(source)
+    try:
+        tables = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        known = ", ".join(presets())
+        raise InputError(f"There is no file {source}, and the presets are {known}.") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {source} as TOML in UTF-8: {error}") from None
+    _anchor(tables, file.parent)
+    changes = [_parse(setting) for setting in settings]
+    # Kinds come first, outer before inner, so that they drop the file's keys and never a setting.
+    for names, value in sorted((c for c in changes if c[0][-1] == "kind"), key=lambda c: len(c[0])):
+        _change_kind(_parent(tables, names), names, value)
+    _drop_what_no_longer_applies(tables, dict(changes))
+    for names, value in changes:
+        _parent(tables, names)[names[-1]] = value
+    _anchor(tables, Path())
+    return resolve(tables)
+
+
+def _parse(setting: str) -> tuple[tuple[str, ...], Any]:
+    name, equals, text = (part.strip() for part in setting.partition("="))
+    names = tuple(name.split("."))
+    if not equals or not all(names):
+        raise InputError(f"--set takes table.key=value; got {setting!r}.")
+    try:
+        (value,) = tomllib.loads(f"value = {text}").values()
+    except ValueError:
+        value = text
+    # A folder may well be called 2024.
+    return names, text if names[-1] == "path" and not isinstance(value, str) else value
+
+
+def _parent(tables: Table, names: tuple[str, ...]) -> Table:
+    """The table that holds the last name."""
+    for depth, name in enumerate(names[:-1], 1):
+        tables = tables.setdefault(name, {})
+        if not isinstance(tables, dict):
+            raise InputError(
+                f"Cannot set {'.'.join(names)}: {'.'.join(names[:depth])} is {tables!r}, not a "
+                "table. Set it as a whole."
+            )
+    return tables
+
+
+def _change_kind(table: Table, names: tuple[str, ...], new: Any) -> None:
+    family = names[-2] if len(names) > 1 else ""
+    if family not in KINDS:
+        return
+    old, kinds = kind_name(family, table), KINDS[family]
+    if all(isinstance(name, str) and name in kinds for name in (old, new)):
+        for key in kinds[old].keys.keys() - kinds[new].keys.keys():
+            table.pop(key, None)
+        table["kind"] = new
+
+
+def _drop_what_no_longer_applies(tables: Table, changes: dict[tuple[str, ...], Any]) -> None:
+    """Two settings leave parts of the file's other tables without a meaning."""
+    if changes.get(("policy", "kind")) == "optimal":
+        solver = _parent(tables, ("solver", "kind"))
+        if solver.get("kind") in ("stackelberg", "euler"):
+            _change_kind(solver, ("solver", "kind"), "tsit5")
+        solver.pop("steps", None)
+        tables.pop("replay", None)
+        if "evaluation" in tables:  # L* is the least value of the cost that judges
+            tables["cost"] = tables.pop("evaluation")
+    if changes.get(("cost", "memory")) == "none":
+        tables.pop("replay", None)
+        if _parent(tables, ("cost", "current")).get("current") == 0:
+            del tables["cost"]["current"]
+
+
+def _anchor(tables: Table, folder: Path) -> None:
+    """Make the paths of the process, and of any that it wraps, absolute."""
+    while isinstance(tables := tables.get("process"), dict):  # pyright: ignore[reportAssignmentType]
+        for table, key in ((tables, "path"), (tables.get("read"), "vertices")):
+            if isinstance(table, dict) and isinstance(table.get(key), str) and table[key]:
+                table[key] = os.path.abspath(folder / os.path.expanduser(table[key]))

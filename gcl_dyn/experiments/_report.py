@@ -1,0 +1,58 @@
+"""What `summary.json` holds."""
+
+import json
+import math
+import platform
+from importlib import metadata
+from typing import Any
+
+import jax
+import numpy as np
+import xarray
+
+from .. import metrics
+
+_PACKAGES = ("gcl-dyn", "jax", "jaxlib", "diffrax", "equinox", "optax", "jraph", "numpy", "xarray")
+
+
+def environment() -> dict[str, Any]:
+    """The `versions` in use, the `device` that solves, and all `devices`."""
+    versions = {name: metadata.version(name) for name in _PACKAGES}
+    devices = [
+        device.platform
+        if device.device_kind == device.platform
+        else f"{device.platform}: {device.device_kind}"
+        for device in jax.devices()
+    ]
+    versions = dict(python=platform.python_version()) | versions
+    return dict(versions=versions, device=devices[0], devices=devices)
+
+
+def summarise(result: xarray.Dataset) -> dict[str, Any]:
+    attributes = result.attrs
+    summary = {name: attributes[name] for name in ("format_version", "fingerprint")}
+    summary |= dict(experiment=json.loads(attributes["experiment"])) | environment()
+    summary["seconds"] = {name: attributes[f"seconds_{name}"] for name in ("compile", "run")}
+    summary |= {k: attributes[k] for k in ("policy", "metric", "notes") if k in attributes}
+    if "converged" in attributes:
+        summary["converged"] = bool(attributes["converged"])
+    summary["value"] = dict(t=float(result.t[0])) | _over_seeds(result.value.isel(t=0))
+    if "compared_value" in result:
+        first = result.compared_value.sel(compared_t=result.t[0])
+        summary["compared"] = {
+            str(name): _over_seeds(first.sel(compared=name)) for name in first.compared.values
+        }
+    if "performance" in result:
+        matrices = result.performance.values.reshape(-1, *result.performance.shape[-2:])
+        for score in (metrics.average_performance, metrics.average_forgetting):
+            summary[score.__name__] = _over_seeds([score(matrix) for matrix in matrices])
+    return summary
+
+
+def _over_seeds(values: Any) -> dict[str, Any]:
+    """JSON has no NaN, so a score that does not exist is null."""
+    values = np.atleast_1d(np.asarray(values, float))
+    mean, *each = (
+        v if math.isfinite(v) else None for v in [float(values.mean()), *values.tolist()]
+    )
+    return dict(mean=mean, per_seed=each)

@@ -1,0 +1,39 @@
+"""Telling the time that a solve runs from the time that JAX spends preparing it."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from jax import monitoring
+
+
+@contextlib.contextmanager
+def timed(seconds: dict[str, float]) -> Iterator[None]:
+    """Add this thread's tracing, lowering and compiling to `"compile"`, and the rest to `"run"`."""
+    thread, spans = threading.get_ident(), []
+
+    def listen(event: str, start_time: float, end_time: float, **_: Any) -> None:
+        if event.startswith("/jax/core/compile/") and threading.get_ident() == thread:
+            spans.append((start_time, end_time))
+
+    monitoring.register_event_time_span_listener(listen)
+    started = time.perf_counter()
+    try:
+        yield
+    finally:
+        elapsed = time.perf_counter() - started
+        monitoring.unregister_event_time_span_listener(listen)
+    compiling = covered(spans)
+    seconds["compile"] += compiling
+    seconds["run"] += max(elapsed - compiling, 0.0)
+
+
+def covered(spans: list[tuple[float, float]]) -> float:
+    """The length of the union of intervals, since one trace holds others."""
+    total, reached = 0.0, -float("inf")
+    for start, end in sorted(spans):
+        total += max(end - max(start, reached), 0.0)
+        reached = max(reached, end)
+    return total
