@@ -1,0 +1,25 @@
+"""What can be said of solutions: remainders, regret, expectations, equilibria and convergence."""
+
+from ._certificate import Certificate, certificate
+from ._convergence import ascent_convergence, descent_convergence
+from ._ensemble import bands, ensemble, paired
+from ._regret import regret
+from ._remainder import remainder
+from ._slices import landscape, saddle
+from ._studies import balance, work_precision
+
+__all__ = [
+    "Certificate",
+    "ascent_convergence",
+    "balance",
+    "bands",
+    "certificate",
+    "descent_convergence",
+    "ensemble",
+    "landscape",
+    "paired",
+    "regret",
+    "remainder",
+    "saddle",
+    "work_precision",
+]
