@@ -1,0 +1,15 @@
+import jax
+import pytest
+
+
+@pytest.fixture(scope="session")
+def compilations():
+    """A list that grows by one whenever XLA compiles."""
+    events = []
+
+    def listen(event, duration, **_):
+        if event.endswith("backend_compile_duration"):
+            events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    return events
