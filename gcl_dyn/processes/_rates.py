@@ -1,6 +1,7 @@
 """How fast each source of a process drifts, in one unit."""
 
 import dataclasses
+from functools import partial
 
 import equinox as eqx
 import jax
@@ -70,19 +71,20 @@ def _total(fields: dict[str, Array], weights: dict[str, Array]) -> dict[str, Sca
 
 @eqx.filter_jit
 def _measure(process: AbstractProcess, times: Float[Array, "pieces cells"]) -> tuple:
-    def weights(piece: Index, t: Scalar) -> dict[str, Array]:
-        return row_weights(process.frame(piece, t), process.topology)
+    def read(piece: Index, t: Scalar) -> tuple[dict[str, Array], dict[str, Array]]:
+        frame = process.frame(piece, t)
+        return varying_fields(frame, process.outline), row_weights(frame, process.topology)
 
     def on_piece(piece: Index) -> tuple:
         def at(t: Scalar) -> tuple:
-            both = jax.jvp(lambda t: varying_fields(process, piece, t), (t,), (jnp.ones_like(t),))
-            return tuple(_total(fields, weights(piece, t)) for fields in both)
+            *both, weights = jax.jvp(partial(read, piece), (t,), (jnp.ones_like(t),), has_aux=True)
+            return tuple(_total(fields, weights) for fields in both)
 
-        start, sides = process.span(piece)[0], (piece, jnp.maximum(piece - 1, 0))
-        if process.outline.continuous:
-            sides = piece, piece
-        jump = jax.tree.map(jnp.subtract, *(varying_fields(process, side, start) for side in sides))
-        lasting = jax.tree.map(jnp.minimum, *(weights(side, start) for side in sides))
-        return *jax.lax.map(at, times[piece]), _total(jump, lasting)
+        previous = piece if process.outline.continuous else jnp.maximum(piece - 1, 0)
+        fields, weights = zip(
+            *(read(k, process.span(piece)[0]) for k in (piece, previous)), strict=True
+        )
+        jump = _total(jax.tree.map(jnp.subtract, *fields), jax.tree.map(jnp.minimum, *weights))
+        return *jax.lax.map(at, times[piece]), jump
 
     return jax.lax.map(on_piece, jnp.arange(process.pieces, dtype="int32"))

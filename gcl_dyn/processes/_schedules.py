@@ -7,9 +7,8 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 
-from .._arrays import Scalar, hyperparameter
+from .._arrays import Scalar, hyperparameter, take
 from .._errors import InputError, count, flag, increasing, number, require_memory
 from ..graphs import SPLITS, Frame
 from ._base import AbstractProcess, Index, Outline
@@ -84,7 +83,7 @@ class Gradual(AbstractWrapper):
         origin = np.maximum(target - np.isin(starts, stages), 0)
         origin, target = jnp.asarray(origin, "int32")[piece], jnp.asarray(target)[piece]
         first, second = (self.process.frame(stage, t) for stage in (origin, target))
-        old, new = (varying_fields(self.process, stage, t) for stage in (origin, target))
+        old, new = (varying_fields(frame, self.outline) for frame in (first, second))
         if not self.outline.continuous:
             before, after = (row_weights(frame, self.topology) for frame in (first, second))
             for name in old:
@@ -166,10 +165,8 @@ class Blended(AbstractWrapper):
         spread = self.width * (self.t1 - self.t0) / process.pieces
         logits = -(((t.astype(centres.dtype) - centres) / spread) ** 2) / 2
 
-        def task(piece: Index, t: Scalar) -> tuple[dict[str, Array], Float[Array, " vertices"]]:
-            return varying_fields(process, piece, t), labelled(process.frame(piece, t))
-
-        stacks, known = jax.vmap(task)(tasks, centres)
+        frames = jax.vmap(process.frame)(tasks, centres)
+        stacks, known = varying_fields(frames, self.outline), labelled(frames)
         fields = {}
         for name, stack in stacks.items():
             if name == "y":  # only the tasks that label a vertex have a say in its label
@@ -179,4 +176,4 @@ class Blended(AbstractWrapper):
             else:
                 mixed = jnp.tensordot(jax.nn.softmax(logits), stack, 1)
                 fields[name] = jnp.minimum(mixed, 1) if name in ("present", *SPLITS) else mixed
-        return process.frame(tasks[0], centres[0]).replace(**fields)
+        return take(frames, 0).replace(**fields)

@@ -86,9 +86,8 @@ def coarse_piece(times: Any, outline: Outline, piece: Index) -> Index:
     return jnp.asarray(containing(times, outline.breakpoints[:-1]))[piece]
 
 
-def varying_fields(process: AbstractProcess, piece: Index, t: Scalar) -> dict[str, Array]:
-    fields = process.frame(piece, t).select(process.outline.varying)
-    return {name: dense(field) for name, field in fields.items()}
+def varying_fields(frame: Frame, outline: Outline) -> dict[str, Array]:
+    return {name: dense(field) for name, field in frame.select(outline.varying).items()}
 
 
 def labelled(frame: Frame) -> Array:

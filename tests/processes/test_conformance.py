@@ -107,7 +107,7 @@ CASES = FIXED | {
 # A solve takes seconds to compile, so by default the solvers meet every class in a few chains.
 CHAINS = {
     "tasks, faded, repeated": lambda key: p.Recurring(p.Gradual(tasks(key)), 2),
-    "events, blended": lambda key: p.Blended(events(key)),
+    "events, blended": lambda key: p.Blended(events(key), 1.0),
     "sbm, turning over, oscillating": lambda key: p.Kuramoto(built("markov"), pieces=2, key=key),
     "verg, held, heated": lambda key: p.Heat(p.Abrupt(built("verg")), pieces=2, key=key),
     "fire, switched, with a dummy": lambda key: tr.DummyVertex().wrap(
@@ -247,7 +247,8 @@ def classes_within(process):
 def every_class():
     exported = {getattr(p, name) for name in p.__all__} | {*p.AbstractProcess.__subclasses__()}
     kinds = {c for c in exported if inspect.isclass(c) and issubclass(c, p.AbstractProcess)}
-    return {c for c in kinds if c.__module__.startswith("gcl_dyn") and "Abstract" not in c.__name__}
+    own = {c for c in kinds if c.__module__.startswith(p.__name__)}
+    return {c for c in own if "Abstract" not in c.__name__}
 
 
 def test_no_process_is_left_out():
