@@ -14,6 +14,7 @@ from jaxtyping import PRNGKeyArray
 
 from .. import datasets
 from .._errors import InputError, count, increasing, number
+from ..costs import Quadrature
 from ..processes import AbstractProcess, EventStream, Snapshots
 from ._kinds import KINDS, SOLVERS, Table
 
@@ -52,6 +53,9 @@ def build(experiment: Table, member: int = 0, data: Any = None) -> dict[str, Any
     shapes = dict(features=process.features, outputs=process.outputs)
     with _naming("solver", solver):
         save_at = _save_times(solver["save_at"], process)
+    if (table := solver["quadrature"]) is not None:
+        with _naming("solver.quadrature", table):
+            arguments["quadrature"] = Quadrature.of(process, **table)
     return arguments | dict(
         process=process,
         model=_make("model", experiment["model"], seed, **shapes),

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import diffrax
 
 from .. import dynamics, models, policies, processes
-from ..costs import Cost, Reservoir
+from ..costs import Cost, Quadrature, Reservoir
 from ..processes import transforms
 
 Table = dict[str, Any]
@@ -74,7 +74,7 @@ def _keys(parameters: dict[str, inspect.Parameter]) -> dict[str, Key]:
     return keys
 
 
-NESTED = ("process", "augment")  # arguments that are tables, with a kind of their own
+NESTED = ("process", "augment", "quadrature")  # arguments that are tables themselves
 _UNTYPED = dict(
     radius=float | dict[str, float],
     beta=float | dict[str, float],
@@ -86,7 +86,7 @@ _FILE = dict(path=Key(str), read=Key(dict[str, Any], {}))
 _SOLVE = {
     name: key
     for name, key in _keys(_parameters(dynamics.solve)).items()
-    if name in ("rtol", "atol", "save_at", "steps", "max_steps")
+    if name in ("rtol", "atol", "save_at", "steps", "max_steps", "quadrature")
 }
 _DIFFRAX = (
     "Heun Midpoint Ralston Bosh3 Tsit5 Dopri5 Dopri8 ImplicitEuler Kvaerno3 Kvaerno4 Kvaerno5"
@@ -132,6 +132,7 @@ KINDS: dict[str, dict[Any, Kind]] = {
         **{name.lower(): Kind(None, extra=_SOLVE) for name in _DIFFRAX.split()},
         "stackelberg": Kind(dynamics.Stackelberg, extra=_SOLVE, defaults=dict(learning_rate=0.01)),
     },
+    "quadrature": {None: Kind(Quadrature.of, supplied=("process",))},
     "augment": {
         "drop-edge": Kind(transforms.DropEdge),
         "drop-node": Kind(transforms.DropNode),

@@ -39,7 +39,9 @@ def _member(
     seed, others = experiment["seed"] + member, output["compare"]
 
     def best(table: Table) -> dynamics.Solution:
-        shared = {k: arguments[k] for k in ("process", "model", "save_at", "max_steps")}
+        shared = {
+            k: arguments[k] for k in ("process", "model", "save_at", "max_steps", "quadrature")
+        }
         if experiment["solver"]["kind"] != "stackelberg":
             shared |= dict(rtol=arguments["rtol"], atol=arguments["atol"])
         with precision(experiment):

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.base
+	$(BIN)/gcl-dyn run drift --out results/demo --overwrite
+	@echo "The figure is results/demo/value.png"
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest -n auto --maxprocesses 4
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright --pythonpath $(BIN)/python
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# Each stamp stands for one set of extras, and is renewed when the dependencies change.
+$(VENV)/.base: EXTRAS :=
+$(VENV)/.test: EXTRAS := [test]
+$(VENV)/.lint: EXTRAS := [test,lint]
+$(VENV)/.base $(VENV)/.test $(VENV)/.lint: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".$(EXTRAS)"
+	touch $@
