@@ -91,7 +91,7 @@ def time_curve(source: AbstractProcess | TimeCurve, ax: Axes | None = None) -> A
     )
     for text, index, side in (("start", 0, -1), ("end", -1, 1)):
         look = dict(textcoords="offset points", ha="center", va="center", fontsize="small")
-        ax.annotate(text, (x[index], y[index]), (17 * side, -8), **look)  # pyright: ignore
+        ax.annotate(text, (x[index], y[index]), (0, 12 * side), **look)  # pyright: ignore
     ax.set(xlabel=f"first axis (the plane keeps {curve.explained:.0%})", ylabel="second axis")
     ax.set_aspect("equal", adjustable="datalim")
     ax.margins(0.15)
