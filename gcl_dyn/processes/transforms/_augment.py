@@ -104,7 +104,8 @@ def _subset(key: PRNGKeyArray, among: Bool[Array, " items"], size: Array) -> Boo
     def refine(cut: Array, bit: Array) -> tuple[Array, None]:
         return jnp.where((luck < cut + bit).sum() <= size, cut + bit, cut), None
 
-    cut = jax.lax.scan(refine, jnp.uint32(0), 2 ** np.arange(30, -1, -1, dtype=np.uint32))[0]
+    bits = jnp.asarray(2 ** np.arange(30, -1, -1), "uint32")
+    cut = jax.lax.scan(refine, jnp.uint32(0), bits)[0]
     below, tied = luck < cut, luck == cut
     return below | (tied & (jnp.cumsum(tied) <= size - below.sum()))
 
