@@ -1,9 +1,12 @@
+from . import analysis as analysis
 from . import costs as costs
 from . import datasets as datasets
 from . import dynamics as dynamics
+from . import experiments as experiments
 from . import graphs as graphs
 from . import metrics as metrics
 from . import models as models
+from . import plot as plot
 from . import policies as policies
 from . import processes as processes
 from ._errors import InputError as InputError

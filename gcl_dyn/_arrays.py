@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ._errors import number
+from ._errors import InputError, number
 
 Tree = TypeVar("Tree")
 Scalar = Float[Array, ""]
@@ -65,6 +65,18 @@ def divide(numerator: Any, denominator: Any) -> Array:
 def root(square: Array) -> Array:
     """A square root with finite derivatives at 0."""
     return jnp.where(square > 0, jnp.sqrt(jnp.where(square > 0, square, 1)), 0)
+
+
+def checked_key(key: Any) -> PRNGKeyArray:
+    typed = isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+    raw = isinstance(key, jax.Array | np.ndarray) and key.dtype == np.uint32
+    if not ((typed and key.shape == ()) or (raw and key.shape == (2,))):
+        raise InputError(f"key must be one JAX key, such as jax.random.key(0); got {key!r}.")
+    return key  # pyright: ignore
+
+
+def key_or_default(key: Any) -> PRNGKeyArray:
+    return jax.random.key(0) if key is None else checked_key(key)
 
 
 def stream(key: PRNGKeyArray, name: str) -> PRNGKeyArray:

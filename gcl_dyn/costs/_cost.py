@@ -81,7 +81,7 @@ class Cost(eqx.Module):
         """The times, besides the breakpoints, at which J is not smooth."""
         if self.memory != "window":
             return None
-        return jax.lax.stop_gradient(breakpoints.astype(self.timescale.dtype) + self.timescale)
+        return jax.lax.stop_gradient(self.timescale) + breakpoints.astype(self.timescale.dtype)
 
 
 class Timeline(eqx.Module):

@@ -10,13 +10,12 @@ from functools import cache
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 from numpy.polynomial import legendre
 
-from .._arrays import Scalar, to_device
+from .._arrays import Scalar, divide, to_device
 from .._errors import count
 from ..processes import AbstractProcess, Index
 
@@ -59,8 +58,8 @@ class Quadrature(eqx.Module):
 
     @staticmethod
     def between(cuts: np.ndarray, pieces: np.ndarray, nodes: int) -> "Quadrature":
-        pieces = jax.device_put(pieces.astype(np.int32))
-        return Quadrature(to_device(cuts[:-1]), to_device(cuts[1:]), pieces, nodes)
+        starts, ends, numbers = map(to_device, (cuts[:-1], cuts[1:], pieces.astype(np.int32)))
+        return Quadrature(starts, ends, numbers, nodes)
 
     def bisect(self, panels: Bool[np.ndarray, " panels"]) -> "Quadrature":
         starts, ends = np.asarray(self.starts), np.asarray(self.ends)
@@ -106,14 +105,15 @@ class Quadrature(eqx.Module):
         return (weights[..., None] * lagrange(self.nodes, jnp.clip(s, 0, 1))).sum(1)
 
     def error(self, values: Weights) -> Float[Array, " panels"]:
-        """An estimate of each polynomial's error: the mean size of its last two coefficients."""
-        points, weights = gauss(self.nodes)
-        degrees = np.arange(self.nodes)
+        """Each polynomial's error, estimated by extrapolating its Legendre coefficients."""
+        (points, weights), degrees = gauss(self.nodes), np.arange(self.nodes)
         analysis = legendre.legvander(2 * points - 1, degrees[-1]) * np.outer(
             weights, 2 * degrees + 1
         )
         centred = values - values.mean(1, keepdims=True)
-        return jnp.abs(centred @ analysis[:, -2:].astype(values.dtype)).mean(1)
+        sizes = jnp.abs(centred @ analysis[:, -4:].astype(values.dtype))
+        last, before = sizes[:, -2:].sum(1), sizes[:, :-2].sum(1)
+        return last * jnp.where(last < before, jnp.maximum(divide(last, before), 0.05), 1)
 
 
 def subdivide(times: np.ndarray, parts: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from .._arrays import Scalar, divide, stream
+from .._arrays import Scalar, divide, key_or_default, stream
 from .._errors import count
 from ..graphs import Frame, Topology
 from ..models import AbstractConvolution, Model, propagate
@@ -86,7 +86,7 @@ class Reservoir(eqx.Module):
     ) -> None:
         self.per_class = count("per_class", per_class)
         self.hops = None if hops is None else count("hops", hops, 0)
-        self.key = jax.random.key(0) if key is None else key
+        self.key = key_or_default(key)
 
     def empty(self, frame: Frame) -> Memory:
         """A memory for graphs like this one."""
@@ -120,8 +120,8 @@ class Reservoir(eqx.Module):
         # Work back from the chosen vertices, so that sparse features stay sparse.
         backwards = [topology.adjacency(frame.phi, frame.present).T] * hops
         reach = propagate(backwards, jax.nn.one_hot(chosen, len(share), dtype=dtype, axis=0))
-        times = (jnp.full_like(priority, time) for time in (start, end))
-        new = Rows((frame.x.T @ reach).T, frame.y[chosen], share[chosen], *times, priority)
+        starts, ends = jnp.full_like(priority, start), jnp.full_like(priority, end)
+        new = Rows((frame.x.T @ reach).T, frame.y[chosen], share[chosen], starts, ends, priority)
 
         rows = jax.tree.map(lambda *parts: jnp.concatenate(parts), memory.rows, new)
         priority, kept = jax.lax.top_k(rows.priority, size + 1)

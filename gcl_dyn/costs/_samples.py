@@ -1,4 +1,4 @@
-"""A path's graphs at chosen times, served in chunks so that a pass can skip what it does not weigh."""
+"""A path's graphs at chosen times, in chunks, so that a pass can skip what it does not weigh."""
 
 import dataclasses
 import math

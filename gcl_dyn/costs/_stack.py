@@ -76,7 +76,8 @@ class Layout(eqx.Module):
         if targets is None or targets.mean() > 0.4:
             return whole
         blocks = Blocks(topology, targets, model.depth)
-        return Layout(topology, blocks, *(() if pattern is None else blocks.restrict(pattern)))
+        entries, pattern = (None, None) if pattern is None else blocks.restrict(pattern)
+        return Layout(topology, blocks, entries, pattern)
 
     def stack(
         self, model: Model, fields: dict[str, Array], *, hoist: bool, disjoint: bool = False

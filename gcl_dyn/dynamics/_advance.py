@@ -31,7 +31,7 @@ class Record(NamedTuple):
     """What a segment leaves behind. Cost is counted from the segment's start."""
 
     end: State
-    saved: State | None
+    saved: State
     steps: Int[Array, ""]
     interpolation: Any = None
     memory: Memory | None = None

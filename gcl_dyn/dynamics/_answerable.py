@@ -15,7 +15,7 @@ _BREAK = 1e-2  # the mismatch that marks a gradient as discontinuous
 
 
 def why_no_terms(problem: Problem, cost: Cost, flows: bool) -> str | None:
-    """The reason, if there is one. What only a trace would show is given the benefit of the doubt."""
+    """The reason, if there is one. Under a JAX transformation, only what is declared counts."""
     model, process = problem.model, problem.process
     smooth = model.smooth if isinstance(model, AbstractConvolution) else None
     if flows and smooth is None and not traced(problem):
@@ -50,9 +50,9 @@ def _labels_vanish(problem: Problem) -> Bool[Array, " pieces"]:
 
 @eqx.filter_jit
 def _gradient_breaks(problem: Problem, cost: Cost) -> Array:
-    """Along a line of weights, a smooth loss and gradient are the integrals of their derivatives."""
+    """Along a line, a smooth loss and its gradient are the integrals of their derivatives."""
     piece = problem.timeline.panels.pieces[jnp.argmax(problem.timeline.labelled)]
-    frame = problem.frame(piece, sum(problem.process.span(piece)) / 2)
+    frame = problem.frame(piece, jnp.stack(problem.process.span(piece)).mean())
     loss, initial = problem.loss(cost, problem.seen[-1]), problem.initial
     size = jnp.maximum(jnp.sqrt(jnp.mean(initial**2)), 0.05)
     offset, line = size * jax.random.normal(jax.random.key(0), (2, len(initial)), initial.dtype) / 2

@@ -131,4 +131,4 @@ def _optimise(
 
 
 def _shares(mesh: Quadrature) -> Float[Array, " nodes"]:
-    return jnp.outer(mesh.lengths, gauss(mesh.nodes)[1].astype(mesh.lengths.dtype)).ravel()
+    return (mesh.lengths[:, None] * gauss(mesh.nodes)[1][None].astype(mesh.lengths.dtype)).ravel()

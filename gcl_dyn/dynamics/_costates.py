@@ -176,7 +176,8 @@ def _field(
         batches = [term._batch(problem, i, t, now, stack) for i, stack in enumerate(sampled)]
         parameters = problem.parameters(weights)
         if term.policy is None:
-            return (batches[0].value(parameters),) * 2
+            cost = batches[0].value(parameters)
+            return cost, cost
         cost, gradient = term.policy.gradient(batches[-1], parameters)
         cost = cost if len(batches) == 1 else batches[0].value(parameters)
         return cost + y.weights @ term.policy.velocity(weights, ravel_pytree(gradient)[0]), cost

@@ -72,6 +72,7 @@ def run(
     saves: np.ndarray,
     dense_steps: int | None,
     progress: bool = False,
+    best: Optimum | None = None,
 ) -> Course:
     process, model, policy, schedule = recipe.process, recipe.model, recipe.policy, recipe.schedule
     if isinstance(policy, AbstractPolicy):
@@ -91,11 +92,11 @@ def run(
             trajectory = Flow(schedule.cuts, record.interpolation)
         return Course(term, schedule, record, index, learner.outcome, trajectory)
 
-    problem, best = Problem.of(process, model, (recipe.cost,), quadrature), None
+    problem = Problem.of(process, model, (recipe.cost,), quadrature)
     cost, effort = cast(recipe.cost, problem.dtype), 0.0
     if isinstance(policy, Optimal):
         optimal = cast(policy, problem.dtype)
-        best = optimum(problem, cost, optimal, recipe.integrator, saves, dense_steps)
+        best = best or optimum(problem, cost, optimal, recipe.integrator, saves, dense_steps)
         policy, effort = best.trajectory, optimal.effort if optimal.priced else 0.0
     term = ValueTerm(problem, model, cost, policy, effort=effort)
     return along(term, recipe.integrator, saves, recipe.side, best)

@@ -14,7 +14,7 @@ _VALID = dict(phi=(0, None), present=(0, 1), train=(0, 1))
 
 
 class Displaced(AbstractProcess):
-    """`offset` is added to every graph or, clipped to valid values, to those from piece `first` on."""
+    """Adds `offset` to every graph or, clipped to valid values, from piece `first` on."""
 
     process: AbstractProcess
     offset: dict[str, Array]

@@ -27,17 +27,27 @@ class Status(enum.IntEnum):
 
 
 _CAUSES = {
-    Status.OUT_OF_STEPS: "The solver ran out of steps at t = {t}. The flow is probably stiff or not "
-    "smooth: lower the rate, raise the game's smoothing, use a smooth activation or an implicit "
-    "solver, or raise max_steps.",
-    Status.NOT_FINITE: "The weights or the cost stopped being finite by t = {t}. The learning rate or "
-    "the step is probably too large, or the data need scaling.",
-    Status.DIVERGED: "The solve diverged by t = {t}: the loss is over a thousand times that of an "
-    "untrained model. The learning rate or the step is probably too large.",
-    Status.UNRESOLVED: "The loss changes too abruptly near t = {t} to be integrated to the tolerance. "
-    "Declare a breakpoint there, use a smooth activation, give a finer quadrature, or raise rtol.",
-    Status.SINGULAR: "The cost is singular at t = {t}, so it has no unique minimiser. Raise the ridge, "
-    "or give effort a price.",
+    Status.OUT_OF_STEPS: (
+        "The solver ran out of steps at t = {t}. The flow is probably stiff or not smooth: lower "
+        "the rate, raise the game's smoothing, use a smooth activation or an implicit solver, or "
+        "raise max_steps."
+    ),
+    Status.NOT_FINITE: (
+        "The weights or the cost stopped being finite by t = {t}. The learning rate or the step "
+        "is probably too large, or the data need scaling."
+    ),
+    Status.DIVERGED: (
+        "The solve diverged by t = {t}: the loss is over a thousand times that of an untrained "
+        "model. The learning rate or the step is probably too large."
+    ),
+    Status.UNRESOLVED: (
+        "The loss changes too abruptly near t = {t} to be integrated to the tolerance. Declare a "
+        "breakpoint there, use a smooth activation, give a finer quadrature, or raise rtol."
+    ),
+    Status.SINGULAR: (
+        "The cost is singular at t = {t}, so it has no unique minimiser at this precision. Raise "
+        "the ridge, give effort a price, or use float64."
+    ),
 }
 
 

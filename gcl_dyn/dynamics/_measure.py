@@ -20,7 +20,7 @@ _BLOW_UP = 1e3
 
 
 class Measured(NamedTuple):
-    """`excess` is each piece's quadrature error over the tolerance, worst at the weights `probes`."""
+    """`excess` is each piece's quadrature error in tolerances, worst at the `probes`."""
 
     series: dict[str, Any]
     outcome: Outcome

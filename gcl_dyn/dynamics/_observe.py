@@ -15,7 +15,7 @@ from ..processes import Index
 
 
 class Observation(NamedTuple):
-    """`blank` is the loss of predicting zeros. `error` and `level` are those of each panel's loss."""
+    """`blank` is the loss of predicting zeros. `error` and `level` describe each panel's loss."""
 
     cost: Scalar
     generalisation: Scalar

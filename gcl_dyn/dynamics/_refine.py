@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -17,9 +18,11 @@ _MOST_PANELS = 128  # for one piece
 
 
 def first_quadrature(process: AbstractProcess, rtol: float) -> Quadrature:
-    """Enough nodes for a gentle drift: about two for each digit."""
+    """Enough nodes for a gentle drift: about two for each digit, and more for many digits."""
     digits = -math.log10(max(rtol, 64 * np.finfo(jnp.result_type(float)).eps))
-    return Quadrature.of(process, int(np.clip(2 * round(digits), 6, 24)))
+    return Quadrature.of(
+        process, int(np.clip(max(2 * round(digits), 4 * round(digits) - 12), 6, 24))
+    )
 
 
 def excess(integrator: Integrator, error: Any, level: Any) -> Array:
@@ -40,13 +43,13 @@ def piece_totals(
 
 
 def refine(
-    problem: Problem, cost: Cost, integrator: Integrator, probes: dict[int, np.ndarray]
+    problem: Problem, cost: Cost, integrator: Integrator, probes: dict[int, Any]
 ) -> Quadrature:
     """Bisect the panels of each piece in `probes` until the loss at its weights is resolved."""
     panels = problem.timeline.panels
     known: dict[tuple[float, float], float] = {}
     while True:
-        starts, ends, pieces = (np.asarray(a) for a in (panels.starts, panels.ends, panels.pieces))
+        starts, ends, pieces = jax.device_get((panels.starts, panels.ends, panels.pieces))
         split = np.zeros(len(starts), bool)
         for piece, weights in probes.items():
             own = np.flatnonzero(pieces == piece)

@@ -104,9 +104,7 @@ def exact(
 
 
 @eqx.filter_jit
-def _minimise(
-    problem: Problem, cost: Cost, pieces: Array, times: Array
-) -> tuple[Minimisers, Outcome]:
+def _minimise(problem: Problem, cost: Cost, pieces: Any, times: Any) -> tuple[Minimisers, Outcome]:
     quadratic, times = Quadratic.of(problem, cost), times.astype(problem.dtype)
     singular = jax.lax.map(lambda at: quadratic.singular(*at), (pieces, times))
     outcome = Outcome.of(singular, Status.SINGULAR, times).first()
@@ -120,7 +118,7 @@ def _regulate(
     policy: Optimal,
     integrator: Integrator,
     segments: Segment,
-    steps: int,
+    steps: int | None,
 ) -> tuple[Flow, Outcome]:
     """`L* = w'Pw/2 - q'w + r`: solve the Riccati equation back from T, then the weights forward."""
     quadratic, effort = Quadratic.of(problem, cost), policy.effort

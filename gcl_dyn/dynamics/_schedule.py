@@ -11,7 +11,7 @@ from ..processes import AbstractProcess
 
 
 class Segment(NamedTuple):
-    """An interval within one piece, and its save times, padded with its end. Arrays when stacked."""
+    """An interval within one piece, and its save times, padded with its end; or a stack."""
 
     piece: Any
     start: Any

@@ -1,5 +1,6 @@
 """Causal attribution: why the current task's loss changed, without knowing the future."""
 
+from dataclasses import replace
 from typing import Any
 
 import diffrax
@@ -50,6 +51,8 @@ def _shifts(
     index: tuple,
 ) -> tuple[tuple[Array, Array], Outcome]:
     segments, varying = cast(segments, problem.dtype), problem.process.outline.varying
+    # The parts are large and cancel, and their errors add up over every jump.
+    integrator = replace(integrator, rtol=integrator.rtol / 100, atol=integrator.atol / 10)
     held = isinstance(trajectory, Held)
 
     def cross(total: Array, segment: Segment) -> tuple[Array, Any]:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import xarray
 
 Series = Float[Array, " t"]
+SERIES = "value", "cost", "generalisation", "forgetting", "loss", "weights"
 _MOST_TASKS = 64  # in a performance matrix that nobody asked for: it takes a pass for each entry
 _LAST_AXES = dict(weights="parameter", x="feature", y="output", edge_x="edge_feature")
 
@@ -105,10 +106,10 @@ class Solution(eqx.Module):
         return self.course.problem.model_with(self.weights[found[0]])
 
     def performance(self, split: str = "test") -> Float[np.ndarray, "tasks tasks"]:
-        """Entry (i, j) is the score on task j after learning task i. Tasks are the path's pieces."""
+        """Entry (i, j) is the score on task j after task i. The tasks are the path's pieces."""
         choice("split", split, self.scores)
         last = np.flatnonzero(np.diff(self.course.schedule.pieces, append=-1))
-        weights = np.asarray(self.course.record.end.weights)[last]
+        weights: Any = np.asarray(self.course.record.end.weights)[last]
         matrix = np.asarray(performance_matrix(self.course.problem, weights, split))
         return matrix if int(self.outcome.status) == 0 else matrix * np.nan
 
@@ -123,8 +124,7 @@ class Solution(eqx.Module):
         import xarray  # slow to import, and a solve does not need it
 
         process, clock = self.recipe.process, self.recipe.process.outline.clock
-        names = "value", "cost", "generalisation", "forgetting", "loss", "weights"
-        series = {name: getattr(self, name) for name in names} | self.terms | more
+        series = {name: getattr(self, name) for name in SERIES} | self.terms | more
         series |= {f"{split}_score": score for split, score in self.scores.items()}
         variables: dict[str, Any] = {
             name: (_axes(name, a), np.asarray(a)) for name, a in series.items()

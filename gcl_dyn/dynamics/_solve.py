@@ -11,7 +11,7 @@ import numpy as np
 
 from .._arrays import traced
 from .._errors import InputError, count, flag
-from ..costs import Cost, Quadrature, Reservoir, subdivide
+from ..costs import Cost, Problem, Quadrature, Reservoir, subdivide
 from ..graphs import FIELDS, SparseMatrix
 from ..models import Model
 from ..policies import AbstractPolicy, Descent, Optimal
@@ -22,7 +22,7 @@ from ._integrator import Integrator, Outcome, Status
 from ._measure import Measured, measure
 from ._refine import first_quadrature, refine
 from ._schedule import Schedule
-from ._solution import Solution
+from ._solution import SERIES, Solution
 from ._terms import backward_pass
 from ._trajectory import AbstractTrajectory, Held
 
@@ -74,15 +74,26 @@ def solve(
     policy = Descent() if policy is None else policy
     integrator = Integrator.of(solver, rtol, atol, max_steps, steps is not None, adjoint)
     recipe = _recipe(process, model, cost, policy, evaluation, replay, integrator, steps)
-    wanted = terms == "auto" or flag("terms", terms)
-    saves = _save_times(recipe, save_at, wanted)
     quadrature = first_quadrature(process, rtol) if quadrature is None else quadrature
+    wanted, notes = terms == "auto" or flag("terms", terms), ()
 
     with jax.default_matmul_precision(PRECISION):
+        if wanted:
+            judge = cost if evaluation is None else evaluation
+            reason = why_no_terms(
+                Problem.of(process, model, (judge,), quadrature), judge, recipe.flows
+            )
+            _refuse(reason if terms != "auto" else None)
+            wanted, notes = reason is None, (f"The terms were left out: {reason}.",) * bool(reason)
+        saves = _save_times(recipe, save_at, wanted)
         dense = flag("dense", dense) or wanted or isinstance(policy, Optimal)
-        solution = fulfil(recipe, quadrature, saves, dense=dense, progress=progress)
+        solution = replace(
+            fulfil(recipe, quadrature, saves, dense=dense, progress=progress), notes=notes
+        )
         if wanted and (traced(solution.outcome) or int(solution.outcome.status) == 0):
-            solution = _with_terms(solution, required=terms is True)
+            backward = backward_pass(recipe, solution.course, saves, solution.cost)
+            series, outcome = _spoil(solution.outcome, *backward)
+            solution = replace(solution, terms=series, outcome=outcome)
     return checked(solution) if throw else solution
 
 
@@ -97,14 +108,17 @@ def fulfil(
     """Solve, and solve again while the dense output is too short or the quadrature too coarse."""
     integrator, refinements = recipe.integrator, 0
     capacity = _first_capacity(recipe) if dense else None
+    best = None
     while True:
-        course = run(recipe, quadrature, saves, capacity, progress)
+        course = run(recipe, quadrature, saves, capacity, progress, best)
         measured = measure(recipe, course, saves)
         if traced(measured) or (status := int(measured.outcome.status)) == Status.SUCCESS:
             break
         finer = _finer(recipe, course, measured) if refinements < _REFINEMENTS else quadrature
         if len(finer.starts) > len(quadrature.starts):
             quadrature, refinements = finer, refinements + 1
+            # An optimiser that did not converge gave a bound, and needs only to be measured better.
+            best = None if course.optimum is None or course.optimum.converged else course.optimum
         elif status == Status.OUT_OF_STEPS and capacity and capacity < integrator.max_steps:
             capacity = min(8 * capacity, integrator.max_steps)
         else:
@@ -119,7 +133,8 @@ def checked(solution: Solution) -> Solution:
         solution.outcome.check(solution.recipe.process.outline.clock.origin)
         return solution
     message = "The solve failed. Run it outside jit, or with throw=False, to see when and why."
-    return replace(solution, value=eqx.error_if(solution.value, ~solution.successful, message))
+    series = {name: getattr(solution, name) for name in (*SERIES, "scores", "terms")}
+    return replace(solution, **eqx.error_if(series, ~solution.successful, message))
 
 
 def costates(solution: Solution) -> dict[str, np.ndarray]:
@@ -139,18 +154,6 @@ def costates(solution: Solution) -> dict[str, np.ndarray]:
         )
     solution.outcome.then(outcome).check(process.outline.clock.origin)
     return jax.device_get(series)
-
-
-def _with_terms(solution: Solution, required: bool) -> Solution:
-    course = solution.course
-    reason = why_no_terms(course.problem, course.cost, solution.recipe.flows)
-    if reason is not None and not required:
-        return replace(solution, notes=(f"The terms were left out: {reason}.",))
-    _refuse(reason)
-    series, outcome = _spoil(
-        solution.outcome, *backward_pass(solution.recipe, course, solution.t, solution.cost)
-    )
-    return replace(solution, terms=series, outcome=outcome)
 
 
 @jax.jit

@@ -11,7 +11,7 @@ import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import PRNGKeyArray
 
-from .._arrays import Scalar, hyperparameter, stream
+from .._arrays import Scalar, hyperparameter, key_or_default, stream
 from .._errors import InputError, choice, count, flag
 from ..costs import Augmentation, Batch, Context, Cost, Parameters, Timeline, Weights
 from ._term import GCLTerm, State
@@ -89,10 +89,11 @@ class Stackelberg(diffrax.AbstractSolver):
                 )
             self.optimizer, self.learning_rate = optimizer, None
         else:
+            factory: Any = optimizer
             if not callable(optimizer):
-                optimizer = getattr(optax, choice("optimizer", optimizer, OPTIMIZERS))
+                factory = getattr(optax, choice("optimizer", optimizer, OPTIMIZERS))
             rate = 1e-2 if learning_rate is None else learning_rate
-            self.optimizer, self.learning_rate = optimizer, hyperparameter("learning_rate", rate)
+            self.optimizer, self.learning_rate = factory, hyperparameter("learning_rate", rate)
         if augment is not None and not hasattr(augment, "changes"):
             raise InputError(
                 f"augment must be a transform that keeps the topology; got {augment!r}."
@@ -100,7 +101,7 @@ class Stackelberg(diffrax.AbstractSolver):
         self.descent_steps = count("descent_steps", descent_steps)
         self.batch_size = None if batch_size is None else count("batch_size", batch_size)
         self.augment, self.reset = augment, flag("reset", reset)
-        self.key = jax.random.key(0) if key is None else key
+        self.key = key_or_default(key)
 
     def order(self, terms: Any) -> int:
         return 1
@@ -138,9 +139,8 @@ class Stackelberg(diffrax.AbstractSolver):
         ridge = cost.ridge / 2 * (weights @ weights) * (end - start)
         y1 = State(weights, y0.spent + (accrued * losses).sum() + ridge)
         finite = jnp.isfinite(y1.spent) & jnp.isfinite(weights).all()
-        result = diffrax.RESULTS.where(
-            finite, diffrax.RESULTS.successful, diffrax.RESULTS.nonfinite
-        )
+        results: Any = diffrax.RESULTS
+        result = results.where(finite, results.successful, results.nonfinite)
         dense = dict(y0=y0, y1=y1, losses=losses, cost=cost, timeline=problem.timeline)
         return y1, None, dense, carry, result
 

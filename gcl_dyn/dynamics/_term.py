@@ -83,6 +83,7 @@ class GCLTerm(AbstractTaskTerm):
     The policy descends `cost`, while `spent` integrates `evaluation`, by default the same cost on
     the true past. `quadrature` fixes the nodes at which the past is read: by default 16 a piece.
     `solve` refines them to its tolerance; here, `quadrature_error` tells how good they are.
+    `replayed` says that `args` will bring a replay memory, so `cost` needs no stored past.
     """
 
     problem: Problem
@@ -104,7 +105,7 @@ class GCLTerm(AbstractTaskTerm):
         cost, policy = Cost() if cost is None else cost, Descent() if policy is None else policy
         if not isinstance(policy, AbstractPolicy):
             raise InputError(
-                f"policy must be a vector field, such as Descent or Game; got {type(policy).__name__}."
+                f"policy must be a field, such as Descent or Game; got {type(policy).__name__}."
             )
         costs = (cost,) if evaluation is None else (cost, evaluation)
         problem = Problem.of(
@@ -143,7 +144,7 @@ class GCLTerm(AbstractTaskTerm):
     def noise(
         self, scale: Any, key: PRNGKeyArray, *, tolerance: float = 1e-3
     ) -> diffrax.ControlTerm:
-        """`scale` times Brownian motion on the weights, for a `diffrax.MultiTerm` with this term."""
+        """`scale` times Brownian motion on the weights, to join this in a `MultiTerm`."""
         process, state = self.problem.process, self.initial_state()
         shape = jax.ShapeDtypeStruct(state.weights.shape, state.weights.dtype)
         path = diffrax.VirtualBrownianTree(process.t0, process.t1, tolerance, shape, key)

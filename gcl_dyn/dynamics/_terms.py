@@ -31,7 +31,7 @@ def backward_pass(
     cost: Array,
     fields: tuple[str, ...] | None = None,
 ) -> tuple[dict[str, Array], Outcome]:
-    """The terms and jumps. With `fields`, also their costates, and each vertex's and edge's part."""
+    """The terms and jumps. With `fields`, also their costates, and the parts by vertex and edge."""
     term, schedule, problem = course.term, course.schedule, course.problem
     channels: tuple[Any, ...] = (course.cost,)
     if isinstance(term, GCLTerm) and recipe.flows and (term.evaluation or recipe.replay):

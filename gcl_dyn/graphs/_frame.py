@@ -111,7 +111,8 @@ def graph_fields(graph: Any) -> dict[str, Any]:
     """The checked arrays of a labelled graph, with defaults filled in."""
     if not isinstance(graph, jraph.GraphsTuple):
         raise InputError(f"Expected a jraph.GraphsTuple; got {type(graph).__name__}.")
-    nodes, edges = graph.nodes, {} if graph.edges is None else graph.edges
+    nodes: Any = graph.nodes
+    edges: Any = {} if graph.edges is None else graph.edges
     if not (isinstance(nodes, Mapping) and isinstance(edges, Mapping) and {"x", "y"} <= set(nodes)):
         raise InputError(
             "A graph's nodes must be a dictionary with 'x' and 'y', and its edges a dictionary "

@@ -13,7 +13,7 @@ from ._sparse import Pattern, SparseMatrix, pair
 
 
 class Topology(eqx.Module):
-    """Vertices and directed candidate edges. Its pattern lists the edges, then a loop per vertex."""
+    """Vertices and directed candidate edges. The pattern lists the edges, then the self-loops."""
 
     pattern: Pattern
 

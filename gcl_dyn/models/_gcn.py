@@ -14,7 +14,7 @@ from ._layers import ACTIVATIONS, initial_weights
 
 
 class GCN(AbstractConvolution):
-    """Layers `Â h W + b`, with an activation between them. Its flat weights are each W, then each b.
+    """Layers `Â h W + b`, with an activation between them. Flat weights: each W, then each b.
 
     The default activation is smooth, since `"relu"` makes a flow's field discontinuous.
     """

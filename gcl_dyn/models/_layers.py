@@ -1,11 +1,13 @@
 """Weights and activations that the built-in models share."""
 
+from itertools import pairwise
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from .._arrays import stream, to_device
+from .._arrays import checked_key, stream, to_device
 from .._errors import InputError, choice
 
 ACTIVATIONS = {
@@ -22,12 +24,12 @@ def initial_weights(
     widths: list[int], init: str, key: PRNGKeyArray | None
 ) -> tuple[Float[Array, "inputs outputs"], ...]:
     """One matrix between each two neighbouring widths."""
-    shapes = tuple(zip(widths[:-1], widths[1:], strict=True))
+    shapes = tuple(pairwise(widths))
     if choice("init", init, ("glorot", "zeros")) == "zeros":
         return tuple(to_device(np.zeros(shape)) for shape in shapes)
     if key is None:
         raise InputError("init='glorot' needs a key.")
-    return _glorot(key, shapes)
+    return _glorot(checked_key(key), shapes)
 
 
 @jax.jit(static_argnums=1)

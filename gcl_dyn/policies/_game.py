@@ -8,7 +8,7 @@ import jax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import PRNGKeyArray
 
-from .._arrays import Scalar, add, hyperparameter, stream
+from .._arrays import Scalar, add, checked_key, hyperparameter, stream
 from .._errors import InputError, choice, count
 from ..costs import Batch, Parameters
 from ._base import AbstractPolicy, optional
@@ -73,7 +73,7 @@ class Game(AbstractPolicy):
         self.beta = _by_move("beta", beta, dict.fromkeys(MOVES, 1.0))
         self.smoothing = hyperparameter("smoothing", smoothing, positive=True)
         self.step_size = optional("step_size", step_size)
-        self.key = key
+        self.key = None if key is None else checked_key(key)
         self.ascent_steps = count("ascent_steps", ascent_steps)
         self.norm = choice("norm", norm, ("relative", "euclidean"))
         self.edge_move = choice("edge_move", edge_move, ("scale", "add"))

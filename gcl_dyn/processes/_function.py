@@ -42,6 +42,9 @@ class FromFunction(AbstractProcess):
         samples = np.append(times[0], (times[:-1] + times[1:]) / 2)
         with jax.ensure_compile_time_eval():
             graphs = [graph_fields(function(jnp.asarray(t))) for t in samples]
+            if flag("hold", hold):
+                for t, graph in zip(times[:-1] + 0.13 * np.diff(times), graphs[1:], strict=True):
+                    _check_holds(t, graph_fields(function(jnp.asarray(t))), graph)
         first = graphs[0]
         for t, graph in zip(samples, graphs, strict=True):
             _check_sample(t, graph, first, classes)
@@ -52,7 +55,7 @@ class FromFunction(AbstractProcess):
             first["x"].shape[1],
             first["y"].shape[1] if classes is None else classes,
             classes is not None,
-            hold=flag("hold", hold),
+            hold=hold,
             splits=tuple(
                 name
                 for name in SPLITS[1:]
@@ -64,6 +67,12 @@ class FromFunction(AbstractProcess):
         # Stay just inside the piece, whichever way the function breaks ties.
         graph = self.function(keep_within(t, *self.span(piece), strictly=True))
         return Frame.of(graph, self.outputs)
+
+
+def _check_holds(t: float, graph: dict, middle: dict) -> None:
+    for name, array in graph.items():
+        if not traced([array, middle[name]]) and (abs(array * 1.0 - middle[name]) > 0).sum():
+            raise InputError(f"hold is true, but the function's {name} changes after t = {t:g}.")
 
 
 def _check_sample(t: float, graph: dict, first: dict, classes: int | None) -> None:

@@ -12,19 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from .._arrays import Scalar, host_generator, hyperparameter, stream, traced
+from .._arrays import Scalar, checked_key, host_generator, hyperparameter, stream, traced
 from .._errors import InputError, count, number, require_memory
 from ..graphs import Frame, Topology
 from ._attachment import Links, forest_fire, link_counts, preferential
 from ._base import AbstractProcess, Index, Outline
-from ._sampling import (
-    both_ways,
-    checked_key,
-    require_room,
-    synthetic_frame,
-    training_count,
-    training_mask,
-)
+from ._sampling import both_ways, require_room, synthetic_frame, training_count, training_mask
 from ._turnover import holds
 
 

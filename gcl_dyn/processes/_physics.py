@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from .._arrays import Scalar, hyperparameter, stream
+from .._arrays import Scalar, checked_key, hyperparameter, stream
 from .._errors import count
 from ..graphs import Frame, SparseMatrix
 from ._base import AbstractProcess, Index, Outline
 from ._ode import Orbit
-from ._sampling import checked_key, require_room
+from ._sampling import require_room
 from ._wrapper import AbstractWrapper, checked_process, coarse_piece, derived, even_grid
 
 State = Float[Array, "vertices width"]

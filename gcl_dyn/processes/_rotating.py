@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from .._arrays import Scalar, hyperparameter, stream
+from .._arrays import Scalar, checked_key, hyperparameter, stream
 from .._errors import InputError, choice
 from ..graphs import Frame, dense
 from ._base import AbstractProcess, Index, Outline
-from ._sampling import checked_key, require_room
+from ._sampling import require_room
 from ._wrapper import AbstractWrapper, checked_process, derived
 
 

@@ -12,14 +12,6 @@ from .._errors import InputError, number, require_memory
 from ..graphs import Frame, Topology
 
 
-def checked_key(key: Any) -> PRNGKeyArray:
-    typed = isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
-    raw = isinstance(key, jax.Array | np.ndarray) and key.dtype == np.uint32
-    if not ((typed and key.shape == ()) or (raw and key.shape == (2,))):
-        raise InputError(f"key must be one JAX key, such as jax.random.key(0); got {key!r}.")
-    return key  # pyright: ignore
-
-
 def require_room(vertices: int, edges: float, width: int, extra: float = 0) -> None:
     """Refuse a graph with `width` numbers for each vertex that memory or 32-bit indices can't hold.
 

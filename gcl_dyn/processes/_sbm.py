@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from .._arrays import Scalar, hyperparameter, stream
+from .._arrays import Scalar, checked_key, hyperparameter, stream
 from .._errors import InputError, count, number
 from ..graphs import Frame, Topology
 from ._base import AbstractProcess, Index, Outline
-from ._sampling import both_ways, checked_key, require_room, training_count
+from ._sampling import both_ways, require_room, training_count
 
 
 class DriftingSBM(AbstractProcess):

@@ -15,7 +15,7 @@ import scipy.sparse
 from jaxtyping import Array, Bool
 
 from .._arrays import Scalar, to_device, traced
-from .._errors import InputError, choice, increasing
+from .._errors import InputError, choice, increasing, require_memory
 from ..graphs import (
     EDGE_FIELDS,
     SPLITS,
@@ -150,6 +150,10 @@ class Snapshots(AbstractProcess):
                 raise InputError(f"The graphs differ in the width of {name}: {sorted(shapes)}.")
         vertices = max(graph["x"].shape[0] for graph in fields)
         ends, slots = _candidate_edges(fields)
+        numbers = vertices * fields[0]["x"].shape[1] + len(ends) * (
+            1 + fields[0]["edge_x"].shape[1]
+        )
+        require_memory(20 * len(graphs) * numbers, f"Stacking {len(graphs):,} snapshots")
         arrays = {}
         for names, size, positions in (
             (VERTEX_FIELDS, vertices, [np.arange(graph["x"].shape[0]) for graph in fields]),
@@ -175,7 +179,7 @@ class Snapshots(AbstractProcess):
         return Frame(**now)
 
     def training_vertices(self) -> Bool[np.ndarray, " vertices"]:
-        return np.atleast_2d((self.constant | self.changing)["train"]).any(0)
+        return np.atleast_2d((self.constant | self.changing)["train"]).sum(0) > 0
 
     def _snapshot(self, index: Index) -> dict[str, Any]:
         fields = self.constant | {name: array[index] for name, array in self.changing.items()}
@@ -194,7 +198,7 @@ def fill_gaps(values: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 def _fill_labels(y: np.ndarray, classes: bool) -> tuple[np.ndarray, np.ndarray]:
     """Labels without gaps, so that one which appears changes its weight alone; and the gaps."""
-    labelled = y >= 0 if classes else ~np.isnan(y).any(-1)
+    labelled: Any = y >= 0 if classes else ~np.isnan(y).any(-1)
     if labelled.ndim == 2 and not labelled.all():
         y = fill_gaps(y, labelled)
     return (y if classes else np.nan_to_num(y)), labelled

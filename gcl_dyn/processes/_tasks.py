@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from .._arrays import Scalar, host_generator, to_device
+from .._arrays import Scalar, checked_key, host_generator, to_device
 from .._errors import InputError, count, number
 from ..graphs import SPLITS, Frame, Topology, graph_fields, stored_features
 from ._base import AbstractProcess, Index, Outline
@@ -98,7 +98,7 @@ def _split(
         raise InputError("A random split needs a key.")
     labels = fields["y"]
     # One draw per vertex, so that no class's split depends on another class.
-    draws = host_generator(key, "split").random(len(labels))
+    draws = host_generator(checked_key(key), "split").random(len(labels))
     part = np.full(len(labels), -1)
     for label in np.unique(labels[labels >= 0]):
         members = np.flatnonzero(labels == label)

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from .._arrays import Scalar, divide, hyperparameter, stream, to_device
+from .._arrays import Scalar, checked_key, divide, hyperparameter, stream, to_device
 from .._errors import choice, require_memory
 from ..graphs import Frame
 from ._base import AbstractProcess, Index, Outline
-from ._sampling import checked_key, pair_numbers
+from ._sampling import pair_numbers
 from ._wrapper import AbstractWrapper, checked_process, coarse_piece, derived, even_grid, seamless
 
 

@@ -11,14 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from .._arrays import Scalar, hyperparameter, stream, to_device, traced
+from .._arrays import Scalar, checked_key, hyperparameter, stream, to_device, traced
 from .._errors import InputError, choice, count, number, require_memory
 from ..graphs import Frame, Topology
 from ._base import AbstractProcess, Index, Outline
 from ._ode import Orbit
 from ._sampling import (
     both_ways,
-    checked_key,
     require_room,
     sort_pairs,
     synthetic_frame,

@@ -8,11 +8,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from ..._arrays import Scalar, stream, take
+from ..._arrays import Scalar, checked_key, stream, take
 from ..._errors import InputError, flag, require_memory
 from ...graphs import FIELDS, Frame, Topology, dense
 from .._base import AbstractProcess, Index, Outline
-from .._sampling import checked_key
 from .._wrapper import AbstractWrapper, checked_process, derived, size_of
 
 

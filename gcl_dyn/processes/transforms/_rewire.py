@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from ..._arrays import Scalar, host_generator, traced
+from ..._arrays import Scalar, checked_key, host_generator, traced
 from ..._errors import InputError, number
 from ...graphs import EDGE_FIELDS, Frame, Topology
 from .._base import AbstractProcess, Index, Outline
-from .._sampling import checked_key, require_room
+from .._sampling import require_room
 from .._wrapper import checked_process, derived, frame_at
 
 

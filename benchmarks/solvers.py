@@ -1,0 +1,150 @@
+"""Time gcl_dyn beside PyG and torchdiffeq on the same work, and check that the answers agree.
+
+    python benchmarks/solvers.py [cora] [flow] [terms] [demo] --cora FOLDER
+
+Each time is the least of several warm runs of a whole `solve` call. Needs the `benchmark` extra.
+"""
+
+import argparse
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import jax
+import numpy as np
+from jax.flatten_util import ravel_pytree
+
+import gcl_dyn as gcl
+
+KEY = jax.random.key(0)
+
+
+def timed(function, repeats=3):
+    """The result, the first call's time, and the least time of the later calls."""
+    seconds = []
+    for _ in range(1 + repeats):
+        start = time.perf_counter()
+        result = jax.block_until_ready(function())
+        seconds.append(time.perf_counter() - start)
+    return result, seconds[0], min(seconds[1:])
+
+
+def distance(a, b):
+    return np.linalg.norm(np.subtract(a, b)) / np.linalg.norm(b)
+
+
+def cora(folder):
+    import peers
+
+    graph, widths, ridge, rate = gcl.datasets.read_planetoid(folder), (1433, 64, 7), 5e-4, 0.01
+    nodes = {name: graph.nodes[name] for name in ("x", "y", "train", "test")}
+    process = gcl.processes.Snapshots(
+        [0], senders=graph.senders, receivers=graph.receivers, **nodes
+    )
+    model = gcl.models.GCN(widths[0], [widths[1]], widths[2], activation="relu", key=KEY)
+    work = graph, widths, np.asarray(ravel_pytree(model)[0]), ridge, rate
+    cases = [("plain step", gcl.Descent(), peers.plain_steps(*work), 200)]
+    for ascent, steps in ((1, 100), (5, 50)):
+        game = gcl.Game(ascent_steps=ascent)
+        cases.append((f"game step, {ascent} ascent", game, peers.game_steps(*work, game), steps))
+    for name, policy, peer, steps in cases:
+        solver = gcl.Stackelberg("adam", steps, learning_rate=rate)
+        solve = partial(
+            gcl.solve, process, model, gcl.Cost(memory="none", ridge=ridge), policy, solver
+        )
+        solution, first, ours = timed(solve, 2)
+        weights, _, theirs = timed(partial(peer, steps), 2)
+        gap = distance(solution.weights[-1], weights)
+        print(
+            f"Cora {name}: {1e3 * ours / steps:.2f} ms, PyG {1e3 * theirs / steps:.1f} ms, "
+            f"{theirs / ours:.1f}x (first call {first:.1f} s; weights differ by {gap:.0e})"
+        )
+        assert gap < 0.02, "the two did not do the same work"
+
+
+def drifting(vertices):
+    return gcl.processes.DriftingSBM(vertices, key=KEY), gcl.models.GCN(16, [32], 4, key=KEY)
+
+
+def flow(vertices, target=1e-4):
+    """Each side gets its fastest setting whose errors in L(0) and w(T) are within the target."""
+    import peers
+
+    process, model = drifting(vertices)
+
+    def ours(rtol, process=process, model=model):
+        solution = gcl.solve(process, model, save_at=2, rtol=rtol, atol=rtol / 100)
+        return np.asarray(solution.weights)[-1], float(np.asarray(solution.value)[0])
+
+    with jax.enable_x64(True):
+        double = jax.tree.map(
+            lambda a: a.astype(float) if a.dtype.kind == "f" else a, (process, model)
+        )
+        exact = ours(1e-8, *double)
+
+    def fastest(run, settings):
+        results = []
+        for setting in settings:
+            error = max(map(distance, run(*setting), exact))
+            if error <= target:
+                results.append((timed(partial(run, *setting))[2], error, setting))
+        return min(results)
+
+    tolerances = 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5
+    peer = peers.flow(process, (16, 32, 4), np.asarray(ravel_pytree(model)[0]), 1e-3)
+    mine = fastest(ours, itertools.product(tolerances))
+    theirs = fastest(peer, itertools.product(tolerances, (2, 3, 4, 6)))
+    print(
+        f"Flow, {vertices} vertices: {mine[0]:.3f} s (error {mine[1]:.0e}, rtol {mine[2][0]:g}), "
+        f"torchdiffeq {theirs[0]:.3f} s (error {theirs[1]:.0e}, rtol {theirs[2][0]:g}, "
+        f"{theirs[2][1]} nodes), {theirs[0] / mine[0]:.1f}x"
+    )
+
+
+def terms(vertices):
+    for policy in (gcl.Descent(), gcl.Game()):
+        solve = partial(gcl.solve, *drifting(vertices), policy=policy, save_at=200)
+        forward, both = timed(solve)[2], timed(partial(solve, terms=True))[2]
+        print(
+            f"Terms, {vertices} vertices, {type(policy).__name__}: {both:.2f} s with, "
+            f"{forward:.2f} s without, {both / forward:.1f}x"
+        )
+
+
+def demo():
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}
+        for name in ("cold", "warm"):
+            command = [
+                Path(sys.executable).with_name("gcl-dyn"),
+                "run",
+                "drift",
+                "--out",
+                f"{folder}/{name}",
+            ]
+            start = time.perf_counter()
+            subprocess.run(command, env=environment, check=True, capture_output=True)
+            print(f"Demo, {name} cache: {time.perf_counter() - start:.1f} s")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["cora", "flow", "terms", "demo"])
+    parser.add_argument("--cora", help="the folder of Planetoid Cora")
+    arguments = parser.parse_args()
+    if "cora" in arguments.parts and arguments.cora is None:
+        parser.error("the cora part needs --cora FOLDER")
+    print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} cores")
+    parts = dict(
+        cora=lambda: cora(arguments.cora),
+        flow=lambda: [flow(vertices) for vertices in (200, 2000)],
+        terms=lambda: [terms(vertices) for vertices in (200, 2000)],
+        demo=demo,
+    )
+    for part in arguments.parts:
+        parts[part]()

@@ -1,0 +1,209 @@
+import contextlib
+
+import diffrax
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.integrate import quad
+
+import gcl_dyn as gcl
+from gcl_dyn.processes import DriftingSBM, FromFunction, Snapshots
+from tests import dense
+
+NO_EDGES = np.zeros(0, int)
+ZERO = gcl.models.SGC(1, 1, 0, bias=False, init="zeros")
+
+
+def one_vertex(target, horizon):
+    """With the weight at 0, the loss is `target(t)² / 2`."""
+
+    def path(t):
+        return gcl.graph(jnp.ones((1, 1)), NO_EDGES, NO_EDGES, jnp.reshape(target(t), (1, 1)))
+
+    return FromFunction(path, [0, horizon])
+
+
+def test_the_value_meets_the_tolerance_among_100_000_weights():
+    # Weight j moves towards y_j at rate 1, and only the first has anywhere to go.
+    outputs = 100_000
+    y = np.zeros((1, outputs))
+    y[0, 0] = 3
+    process = Snapshots([0, 5], np.ones((1, 1)), y, NO_EDGES, NO_EDGES)
+    model = gcl.models.SGC(1, outputs, 0, bias=False, init="zeros")
+    solution = gcl.solve(process, model, gcl.Cost(memory="none", ridge=0), save_at=2, rtol=1e-4)
+    assert solution.value[0] == pytest.approx(9 / 4 * (1 - np.exp(-20)), rel=1e-4)
+
+
+def test_the_value_meets_the_tolerance_over_200_timescales_and_many_oscillations():
+    process = one_vertex(lambda t: jnp.sqrt(2 * (2 + jnp.sin(3 * t))), 20.0)
+    cost = gcl.Cost(memory="exponential", timescale=0.1, current=0)
+    solution = gcl.solve(
+        process, ZERO, cost, gcl.Descent(0.0), save_at=[0, 13], rtol=1e-6, atol=1e-8
+    )
+
+    def exact(t):
+        return (
+            2 * (1 - np.exp(-10 * t))
+            + (np.sin(3 * t) - 0.3 * np.cos(3 * t) + 0.3 * np.exp(-10 * t)) / 1.09
+        )
+
+    expected = [quad(exact, t, 20, limit=500, epsabs=1e-11)[0] for t in (0, 13)]
+    np.testing.assert_allclose(solution.value, expected, rtol=1e-6)
+    assert solution.cost[1] == pytest.approx(exact(13), rel=1e-6)
+    assert len(solution.course.problem.timeline.panels.starts) > 1
+
+
+def test_a_loss_that_no_quadrature_resolves_is_a_failure():
+    process = one_vertex(lambda t: jnp.sin(1e5 * t), 1.0)
+    with pytest.raises(gcl.SolveError, match="changes too abruptly near t = "):
+        gcl.solve(
+            process,
+            ZERO,
+            solver=gcl.Stackelberg("sgd", 1),
+            quadrature=gcl.Quadrature.of(process, 6, 128),
+        )
+
+
+@contextlib.contextmanager
+def compilations():
+    seen = []
+
+    def listen(event, seconds, **details):
+        if event.endswith("backend_compile_duration"):
+            seen.append(details.get("fun_name"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield seen
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+def test_new_keys_topologies_and_hyperparameters_do_not_recompile(discrete):
+    def value(seed, knob):
+        key = jax.random.key(seed)
+        process = DriftingSBM(12, 2.0, features=3, classes=2, degree=3, edge_drift=knob, key=key)
+        solver = (
+            gcl.Stackelberg("adam", 2, learning_rate=knob / 9, batch_size=3, key=key)
+            if discrete
+            else None
+        )
+        cost, game = (
+            gcl.Cost(ridge=knob / 9, current=knob),
+            gcl.Game(knob, radius=knob / 9, smoothing=knob),
+        )
+        return float(
+            np.asarray(gcl.solve(process, dense.small_gcn(seed=seed), cost, game, solver).value)[0]
+        )
+
+    with compilations() as first:
+        one = value(0, 0.3)
+    with compilations() as second:
+        assert value(1, 0.4) != one
+    assert first
+    assert second == []
+
+
+def test_solve_under_vmap_over_topologies_equals_lone_solves():
+    def value(key):
+        process = DriftingSBM(12, 2.0, features=3, classes=2, degree=3, key=key)
+        return gcl.solve(process, dense.small_gcn(), save_at=3, rtol=1e-7, atol=1e-9).value
+
+    keys = jax.random.split(jax.random.key(0), 2)
+    np.testing.assert_allclose(
+        jax.jit(jax.vmap(value))(keys), [value(key) for key in keys], rtol=1e-6
+    )
+
+
+def test_the_solution_tells_its_story():
+    arrays = dense.random_graphs(0, 3, classes=True) | dict(test=np.arange(7) >= 4)
+    process = Snapshots([0, 1, 2], **arrays)
+    solution = gcl.solve(process, dense.small_gcn(), solver=gcl.Stackelberg("adam", 20))
+    ridge = 1e-3 / 2 * (solution.weights**2).sum(1)
+    np.testing.assert_allclose(solution.cost, solution.generalisation + solution.forgetting + ridge)
+
+    def accuracy(after, task):
+        predicted = gcl.predict(solution.model(after + 1), process.graph(task)).argmax(1)
+        return np.average(
+            predicted == arrays["y"][task], weights=arrays["present"][task] * arrays["test"]
+        )
+
+    matrix = [[accuracy(after, task) for task in range(3)] for after in range(3)]
+    np.testing.assert_allclose(solution.performance(), matrix)
+    np.testing.assert_allclose(solution.scores["test"][1:], np.diagonal(matrix))
+    assert f"average performance  {np.mean(matrix[-1]):.4g}" in repr(solution)
+    np.testing.assert_array_equal(solution.trajectory(0.5), solution.weights[1])
+    with pytest.raises(gcl.InputError, match="was not saved"):
+        solution.model(0.5)
+
+
+def test_unix_times_in_float32_give_the_same_value():
+    with jax.enable_x64(False):
+        near, far = (
+            gcl.solve(
+                dense.drifting(times=start + np.array([0, 1, 2.5])), dense.small_gcn(), save_at=3
+            )
+            for start in (0, 1.7e9)
+        )
+    np.testing.assert_allclose(far.value, near.value, rtol=1e-6)
+    np.testing.assert_array_equal(far.to_xarray().t, 1.7e9 + np.array([0, 1.25, 2.5]))
+
+
+TASKS = dense.drifting(times=(0, 1, 2), interpolation="hold")
+LINEAR = gcl.models.SGC(3, 2, 0, init="zeros")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (dict(solver=gcl.Stackelberg("sgd", 200, learning_rate=1e3)), "finite by t = 1"),
+        (
+            dict(solver=gcl.Stackelberg("sgd", 200, learning_rate=1.0)),
+            "(diverged|finite) by t = [123]",
+        ),
+        (dict(solver=diffrax.Euler(), steps=3, policy=gcl.Descent(50.0)), "diverged by t = 0"),
+        (dict(policy=gcl.Descent(1e5), max_steps=50), r"ran out of steps at t = 0\.0"),
+    ],
+)
+def test_a_failed_solve_says_when_and_returns_no_numbers(options, message):
+    with pytest.raises(gcl.SolveError, match=message):
+        gcl.solve(TASKS, LINEAR, **options)
+    solution = gcl.solve(TASKS, LINEAR, **options, throw=False)
+    assert not solution.successful
+    assert np.isnan(solution.value).all()
+    assert np.isnan(solution.weights).all()
+    assert "FAILED" in repr(solution)
+
+
+def test_a_failed_solve_raises_under_jit():
+    @eqx.filter_jit
+    def weights(rate):
+        return gcl.solve(
+            TASKS, LINEAR, solver=gcl.Stackelberg("sgd", 200, learning_rate=rate)
+        ).weights
+
+    assert np.isfinite(weights(jnp.asarray(0.1))).all()
+    with pytest.raises(Exception, match="The solve failed"):
+        weights(jnp.asarray(1e3))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (dict(save_at=[0, 9]), "save_at has 9, but the process runs from 0 to 3"),
+        (dict(save_at=[1, 0.5]), "save_at must increase"),
+        (dict(solver=diffrax.Euler()), "give steps"),
+        (dict(solver="tsit5"), "solver must be a Diffrax solver"),
+        (dict(policy="game"), "policy must be"),
+        (dict(rtol=0), "rtol must be above 0"),
+        (dict(cost=gcl.Cost("cross-entropy")), "targets are real numbers"),
+        (dict(policy=gcl.Optimal(), solver=gcl.Stackelberg()), "do not apply"),
+    ],
+)
+def test_bad_arguments_are_refused_before_anything_compiles(options, message):
+    with compilations() as seen, pytest.raises(gcl.InputError, match=message):
+        gcl.solve(TASKS, LINEAR, **options)
+    assert seen == []
