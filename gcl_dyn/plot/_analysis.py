@@ -7,6 +7,7 @@ import numpy as np
 import xarray
 from matplotlib import patheffects
 from matplotlib.axes import Axes
+from scipy.interpolate import CubicSpline
 
 from .._errors import InputError, choice
 from . import _style as style
@@ -130,7 +131,9 @@ def saddle(plane: xarray.Dataset, ax: Axes | None = None) -> Axes:
     _contours(ax, leader, follower, values, "objective $H$")
     top: Any = dict(clip_on=False, zorder=3, markeredgecolor="white")
     replies = follower[values.argmax(0)]
-    ax.plot(leader[values.argmin(1)], follower, label="leader's best", **style.line(0))
+    fine = np.linspace(leader[0], leader[-1], 1001)
+    answers = fine[CubicSpline(leader, values, axis=1)(fine).argmin(1)]
+    ax.plot(answers, follower, label="leader's best", **style.line(0))
     ax.plot(leader, replies, "^", color=style.COLORS[1], label="follower's best", **top)
     least = values.max(0).argmin()
     star = top | dict(color=style.INK, markersize=15, label="min of max")

@@ -105,7 +105,9 @@ def _painter(
     # Each direction gets the half next to its receiver, so that the two never hide each other.
     lines = np.stack([(places[ends[0]] + places[ends[1]]) / 2, places[ends[1]]], 1)
     limit, signed = float(np.abs(scale).max(initial=0)) or 1.0, bool((scale < 0).any())
-    colours = ScalarMappable(Normalize(-limit * signed, limit), "RdBu_r" if signed else "cividis_r")
+    colours = ScalarMappable(
+        Normalize(-limit * signed, limit), "coolwarm" if signed else "cividis_r"
+    )
     ax.figure.colorbar(colours, ax=ax, label=label, shrink=0.8)
     ax.update_datalim(places)
     ax.set_aspect("equal", adjustable="datalim")
@@ -152,7 +154,7 @@ def _positions(topology: Topology, given: Any) -> np.ndarray:
     ends = np.asarray(topology.senders), np.asarray(topology.receivers)
     links = scipy.sparse.csr_array((np.ones(topology.edges), ends), (size, size))
     hops = scipy.sparse.csgraph.shortest_path(links, directed=False, unweighted=True)
-    hops = np.minimum(hops, hops[np.isfinite(hops)].max() + 1)
+    hops[np.isinf(hops)] = hops[np.isfinite(hops)].mean() + 1  # keeps separate parts in view
     # Stress majorisation, with near pairs weighing most.
     weights = np.divide(1, hops**2, out=np.zeros_like(hops), where=hops > 0)
     inverse = np.linalg.inv(np.diag(weights.sum(1)) - weights + 1 / size)
