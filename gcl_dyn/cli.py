@@ -108,7 +108,7 @@ def _info(arguments: argparse.Namespace) -> None:
     """Print versions, devices and the folder of the compilation cache."""
     from . import experiments
 
-    found = experiments.environment() | dict(cache=_cache_folder())
+    found: dict[str, Any] = experiments.environment() | dict(cache=_cache_folder())
     readable = found["versions"] | dict(devices=", ".join(found["devices"]), cache=found["cache"])
     _print(found if arguments.json else readable, arguments.json)
 

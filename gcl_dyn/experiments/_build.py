@@ -50,7 +50,7 @@ def build(experiment: Table, member: int = 0, data: Any = None) -> dict[str, Any
     eqx.filter_eval_shape(_make, "model", experiment["model"], seed, features=1, outputs=1)
 
     process = _process(experiment["process"], seed, read(experiment) if data is None else data)
-    shapes = dict(features=process.features, outputs=process.outputs)
+    shapes: Table = dict(features=process.features, outputs=process.outputs)
     with _naming("solver", solver):
         save_at = _save_times(solver["save_at"], process)
     if (table := solver["quadrature"]) is not None:
@@ -151,7 +151,7 @@ def _make(family: str, table: Table, seed: int, *data: Any, where: str = "", **g
 def _key(seed: int, purpose: str) -> PRNGKeyArray:
     """Each table has its own stream, so runs that differ in one table are paired in the others."""
     words = np.random.SeedSequence([zlib.crc32(purpose.encode()), seed]).generate_state(2)
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
+    return jax.random.wrap_key_data(jax.device_put(words), impl="threefry2x32")
 
 
 @contextlib.contextmanager

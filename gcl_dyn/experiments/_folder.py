@@ -102,8 +102,8 @@ def _fingerprint(experiment: Table, data: Any) -> str:
         process = build(experiment, data=data)["process"]
         digest.update(repr(process.outline).encode())
         for leaf in jax.tree.leaves(process):
-            keyed = jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)
-            digest.update(np.ascontiguousarray(jax.random.key_data(leaf) if keyed else leaf))
+            keyed = jax.numpy.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)
+            digest.update(np.asarray(jax.random.key_data(leaf) if keyed else leaf).tobytes())
     return digest.hexdigest()
 
 

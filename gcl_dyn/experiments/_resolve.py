@@ -48,7 +48,8 @@ def _compared(main: Table, others: list[Any]) -> list[Table]:
         where, other = f"output.compare[{i}]", dict(kind=other) if isinstance(other, str) else other
         policy = _table("policy", where, other)
         policy |= {k: v for k, v in main.items() if k in policy and k not in (*other, "kind")}
-        if policy != main and policy not in found:
+        same_optimum = "effort" in policy and policy["effort"] == main.get("effort")
+        if policy not in (main, *found) and not same_optimum:
             found.append(policy)
     return found
 

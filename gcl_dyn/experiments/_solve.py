@@ -52,9 +52,9 @@ def _member(
         """Solved in the same shapes as the main policy, whose compiled code it can then use."""
         if table["kind"] == "descent" and experiment["policy"]["kind"] == "game":
             table = experiment["policy"] | table | dict(kind="game", radius=0.0)  # the same flow
-        alike = dict(save_at=solution.t, terms=False, dense=bool(output["terms"]))
-        policy = build_policy(table, seed)
-        return dynamics.solve(**arguments | alike | dict(policy=policy, progress=progress))
+        alike: Table = dict(save_at=solution.t, terms=False, dense=bool(output["terms"]))
+        alike["policy"] = build_policy(table, seed)
+        return dynamics.solve(**arguments | alike, progress=progress)
 
     with ThreadPoolExecutor(1) as pool:
         # L* shares no compiled code with a learner, so the two compile side by side.

@@ -1,23 +1,8 @@
-"""Figures. Each takes optional axes, returns them, and changes no global style."""
+"""Figures. Each takes optional axes, returns them, and changes no global style.
 
-from ._figures import available, figure
-from ._performance import performance
-from ._process import degrees, densification, drift, homophily, time_curve
-from ._terms import cumulated, shifts, terms
-from ._value import policies, value
+Names load on first use, so a run does not wait for what only other figures import.
+"""
 
-__all__ = [
-    "available",
-    "cumulated",
-    "degrees",
-    "densification",
-    "drift",
-    "figure",
-    "homophily",
-    "performance",
-    "policies",
-    "shifts",
-    "terms",
-    "time_curve",
-    "value",
-]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -21,11 +21,11 @@ def performance(result: Result, ax: Axes | None = None) -> Axes:
     ax, metric = panel(ax, SQUARE), data.attrs.get("metric", "score")
     scores, tasks = mean(data["performance"]).values, data.sizes["task"]
     scores = np.where(np.tri(tasks, dtype=bool), scores, np.nan)
-    top, edges = 1 if metric == "accuracy" else None, (0.5, tasks + 0.5)
-    image = ax.imshow(scores, cmap="cividis", vmin=0, vmax=top, extent=(*edges, *edges[::-1]))
+    top, end = 1 if metric == "accuracy" else None, tasks + 0.5
+    image = ax.imshow(scores, cmap="cividis", vmin=0, vmax=top, extent=(0.5, end, end, 0.5))
     ax.figure.colorbar(image, ax=ax, label=f"test {plain(metric)}")
     for i, j in np.argwhere(np.isfinite(scores) & (tasks <= _MOST_NUMBERS)):
-        color = INK if image.norm(scores[i, j]) > 0.55 else "white"
+        color = INK if scores[i, j] > 0.55 * image.get_clim()[1] else "white"
         text = f"{scores[i, j]:{'.2f' if top else '.2g'}}"
         ax.text(j + 1, i + 1, text, ha="center", va="center", color=color, fontsize="small")
     for axis in (ax.xaxis, ax.yaxis):

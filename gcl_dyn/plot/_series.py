@@ -63,7 +63,7 @@ def finish(ax: Axes, data: xarray.Dataset, label: str, title: str = "") -> Axes:
 def over_seeds(data: xarray.Dataset, band: bool = True) -> str:
     """What a title says of the seeds."""
     seeds = data.sizes.get("seed", 1)
-    return f" (mean{' ± s.d.' * band} of {seeds} seeds)" if seeds > 1 else ""
+    return f", mean{' ± s.d.' * band} of {seeds} seeds" if seeds > 1 else ""
 
 
 def whose(name: Any) -> str:

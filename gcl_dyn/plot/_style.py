@@ -99,7 +99,7 @@ class _DateFormatter(dates.ConciseDateFormatter):
         self.zero, self.days = locator.zero, locator.days
 
     def format_ticks(self, values: Any) -> list[str]:
-        return super().format_ticks(self.zero + self.days * np.asarray(values))
+        return super().format_ticks([self.zero + self.days * value for value in values])
 
     def format_data_short(self, value: float) -> str:
         return super().format_data_short(self.zero + self.days * value)

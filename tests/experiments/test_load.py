@@ -62,8 +62,9 @@ def test_terms_are_on_by_default_for_flows_only():
 def test_compared_policies_share_the_rate_and_never_repeat_the_main_one():
     (descent, _) = experiments.load("drift", ["policy.rate=7"])["output"]["compare"]
     assert (descent["kind"], descent["rate"]) == ("descent", 7)
-    others = experiments.load("drift", ["policy.kind=descent"])["output"]["compare"]
-    assert [other["kind"] for other in others] == ["optimal"]
+    for main, left in (("descent", "optimal"), ("optimal", "descent")):
+        others = experiments.load("drift", [f"policy.kind={main}"])["output"]["compare"]
+        assert [other["kind"] for other in others] == [left]
 
 
 def test_paths_are_relative_to_the_file_or_else_to_the_working_directory(tmp_path, monkeypatch):

@@ -1,0 +1,32 @@
+from ._analysis import balance, bands, convergence, landscape, regret, saddle, work_precision
+from ._analysis_graph import animation, costates
+from ._figures import available, figure
+from ._performance import performance
+from ._process import degrees, densification, drift, homophily, time_curve
+from ._terms import cumulated, shifts, terms
+from ._value import policies, value
+
+__all__ = [
+    "animation",
+    "available",
+    "balance",
+    "bands",
+    "convergence",
+    "costates",
+    "cumulated",
+    "degrees",
+    "densification",
+    "drift",
+    "figure",
+    "homophily",
+    "landscape",
+    "performance",
+    "policies",
+    "regret",
+    "saddle",
+    "shifts",
+    "terms",
+    "time_curve",
+    "value",
+    "work_precision",
+]
