@@ -69,10 +69,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def _run(arguments: argparse.Namespace) -> None:
     """Solve an experiment, and write result.nc, value.png and summary.json."""
+    _cache_compilations()
     from . import experiments
 
     experiment = experiments.load(arguments.experiment, arguments.set)
-    _cache_compilations()
     summary, solved = experiments.run(
         experiment, arguments.out, overwrite=arguments.overwrite, progress=sys.stderr.isatty()
     )
@@ -123,6 +123,9 @@ def _cache_compilations() -> None:
     """Let later runs of the same shapes skip compiling. The setting is global, so it is here."""
     import jax
 
+    # JAX caches nothing that calls the host, as Equinox's checks do. This, set before Equinox is
+    # imported, makes them give NaN instead, which `solve` reports as a failure.
+    os.environ.setdefault("EQX_ON_ERROR", "nan")
     folder = _cache_folder()
     try:
         os.makedirs(folder, mode=0o700, exist_ok=True)  # private, since it holds code that is run
