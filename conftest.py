@@ -1,9 +1,12 @@
+import contextlib
 import os
 from pathlib import Path
 
 import jax
 import pytest
 from hypothesis import settings
+from sybil import Sybil
+from sybil.parsers.markdown import PythonCodeBlockParser, SkipParser
 
 # Tests compare with closed forms, so they run in double precision unless they say otherwise.
 jax.config.update("jax_enable_x64", True)
@@ -13,6 +16,18 @@ jax.config.update("jax_disable_most_optimizations", True)
 
 settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="module")
+def scratch_folder(tmp_path_factory):
+    with contextlib.chdir(tmp_path_factory.mktemp("docs")):
+        yield
+
+
+# The Python blocks of the README and the docs are tests too.
+pytest_collect_file = Sybil(
+    [PythonCodeBlockParser(), SkipParser()], patterns=["*.md"], fixtures=["scratch_folder"]
+).pytest()
 
 
 @pytest.fixture(scope="session")

@@ -6,8 +6,13 @@ import diffrax
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import gcl_dyn as gcl
+
+
+def near(number, **tolerance):
+    return pytest.approx(float(number), **tolerance)
 
 
 def random_graphs(seed, snapshots=2, vertices=7, features=3, outputs=2, edges=16, classes=False):

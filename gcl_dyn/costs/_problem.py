@@ -81,7 +81,7 @@ class Problem(eqx.Module):
         looks_back = any(cost.memory != "none" for cost in store or costs)
         prepared = _prepare(process, model, layout, quadrature, looks_back)
         times, pieces, stored, chunk_size, timeline, seen, initial, valid = prepared
-        if not traced(valid):
+        if not traced(times):
             _check_nodes(np.asarray(times), jax.device_get(valid))
         process, layout = cast((process, layout), initial.dtype)
         outline = process.outline
@@ -128,7 +128,7 @@ class Problem(eqx.Module):
             samples, weights = self.history, self.timeline.weights(cost, t, piece).ravel()
         else:
             since = jnp.where(frame.present @ frame.train > 0, t - context.start, 0)
-            elapsed = memory.elapsed + since
+            elapsed = jax.lax.stop_gradient(memory.elapsed) + since  # no data can move it
             recent = Quadrature(context.start[None], t[None] + 1, piece[None], 1)
             weights = cost.current + cost.past(recent, t, elapsed)[0] + cost.share_of_today(elapsed)
             replayed = [memory.group(cost, t, elapsed)]

@@ -25,6 +25,16 @@ def first_quadrature(process: AbstractProcess, rtol: float) -> Quadrature:
     )
 
 
+def anticipate(problem: Problem, cost: Cost, integrator: Integrator) -> Quadrature:
+    """Refine for made-up weights of a trained size, which is cheaper than solving twice."""
+    initial = np.asarray(problem.initial)
+    size = np.sqrt(np.mean(initial**2)) or problem.process.features**-0.5
+    weights = initial + size * np.random.default_rng(0).normal(size=initial.shape).astype(
+        initial.dtype
+    )
+    return refine(problem, cost, integrator, dict.fromkeys(range(problem.process.pieces), weights))
+
+
 def excess(integrator: Integrator, error: Any, level: Any) -> Array:
     """An error in a loss of this level, in units of the tolerance."""
     rtol = jnp.maximum(integrator.rtol, 64 * np.finfo(error.dtype).eps).astype(error.dtype)

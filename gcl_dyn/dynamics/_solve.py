@@ -20,7 +20,7 @@ from ._answerable import why_no_terms
 from ._course import Course, Recipe, run
 from ._integrator import Integrator, Outcome, Status
 from ._measure import Measured, measure
-from ._refine import first_quadrature, refine
+from ._refine import anticipate, first_quadrature, refine
 from ._schedule import Schedule
 from ._solution import SERIES, Solution
 from ._terms import backward_pass
@@ -28,6 +28,7 @@ from ._trajectory import AbstractTrajectory, Held
 
 _DENSE_NUMBERS = 2**25  # what dense output may hold at first; it grows if the steps need more
 _REFINEMENTS = 4
+_TIGHT = 1e-6  # below this tolerance the first quadrature is seldom enough
 PRECISION = "highest"  # of matrix products: TF32's errors would exceed the tolerances
 
 
@@ -74,15 +75,17 @@ def solve(
     policy = Descent() if policy is None else policy
     integrator = Integrator.of(solver, rtol, atol, max_steps, steps is not None, adjoint)
     recipe = _recipe(process, model, cost, policy, evaluation, replay, integrator, steps)
+    tight = quadrature is None and rtol < _TIGHT and not process.outline.hold
     quadrature = first_quadrature(process, rtol) if quadrature is None else quadrature
     wanted, notes = terms == "auto" or flag("terms", terms), ()
 
     with jax.default_matmul_precision(PRECISION):
-        if wanted:
-            judge = cost if evaluation is None else evaluation
-            reason = why_no_terms(
-                Problem.of(process, model, (judge,), quadrature), judge, recipe.flows
-            )
+        judge = cost if evaluation is None else evaluation
+        problem = Problem.of(process, model, (judge,), quadrature) if wanted or tight else None
+        if problem is not None and tight and not traced(problem):
+            quadrature = anticipate(problem, judge, integrator)
+        if problem is not None and wanted:
+            reason = why_no_terms(problem, judge, recipe.flows)
             _refuse(reason if terms != "auto" else None)
             wanted, notes = reason is None, (f"The terms were left out: {reason}.",) * bool(reason)
         saves = _save_times(recipe, save_at, wanted)

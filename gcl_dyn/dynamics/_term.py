@@ -29,9 +29,14 @@ class State(NamedTuple):
 def state_norm(state: PyTree[Array]) -> Scalar:
     """The largest of the parts' root-mean-square norms.
 
-    Diffrax's default norm lets many weights drown the one number that is the value.
+    Diffrax's default norm lets many weights drown the one number that is the value. Here a scalar
+    counts tenfold, since the errors of its steps add up where those of the weights decay.
     """
-    squares = [jnp.mean(leaf**2) for leaf in jax.tree.leaves(state) if leaf.size]
+    squares = [
+        jnp.mean(leaf**2) * (1 if leaf.ndim else 100)
+        for leaf in jax.tree.leaves(state)
+        if leaf.size
+    ]
     largest = jnp.max(jnp.stack(squares))
     return jnp.where(jnp.isnan(largest), jnp.inf, root(largest))
 

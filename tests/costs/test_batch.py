@@ -46,9 +46,9 @@ def test_classes_not_yet_seen_and_pieces_without_labels_have_no_share():
         outputs = dense.gcn([3, 4, 3])(problem.initial, graph, ends)
         return dense.task_loss(outputs[:, :2], graph, "cross-entropy")
 
-    assert cost_at(problem, jnp.asarray(1.5))[0] == pytest.approx(loss(0))
+    assert cost_at(problem, jnp.asarray(1.5))[0] == dense.near(loss(0))
     expected = 0.5 * loss(2) + (loss(0) + 0.5 * loss(2)) / 1.5
-    assert cost_at(problem, jnp.asarray(2.5))[0] == pytest.approx(expected)
+    assert cost_at(problem, jnp.asarray(2.5))[0] == dense.near(expected)
 
 
 def test_minibatches_are_unbiased_and_small():

@@ -8,6 +8,7 @@ from scipy.integrate import quad
 
 import gcl_dyn as gcl
 from gcl_dyn.costs import Timeline
+from tests import dense
 
 CUTS = np.array([1.0, 1.01, 2.5, 4.0])
 PANELS = gcl.Quadrature.between(CUTS, np.arange(3), 16)
@@ -43,7 +44,7 @@ def test_weights_integrate_the_kernel(memory, t, timescale):
     cost = gcl.Cost(memory=memory, timescale=timescale, current=0.5)
     found = weights(TIMELINE, cost, jnp.asarray(t), jnp.asarray(np.searchsorted(CUTS, t) - 1))
     total = (np.asarray(found) * loss(np.asarray(PANELS.times))).sum()
-    assert total == pytest.approx(exact(memory, timescale, t), rel=1e-9)
+    assert total == dense.near(exact(memory, timescale, t), rel=1e-9)
 
 
 @pytest.mark.parametrize("memory", MEMORIES)
@@ -53,12 +54,12 @@ def test_accrued_weights_integrate_the_cost(memory, timescale):
     found = np.asarray(accrued(TIMELINE, cost, jnp.asarray(1.0), jnp.asarray(3.3)))
     kinks = np.concatenate([CUTS, CUTS + timescale, CUTS + 10 * timescale])
     expected = integral(lambda t: exact(memory, timescale, t), 1, 3.3, kinks)
-    assert (found * loss(np.asarray(PANELS.times))).sum() == pytest.approx(expected, rel=1e-8)
+    assert (found * loss(np.asarray(PANELS.times))).sum() == dense.near(expected, rel=1e-8)
 
 
 def test_the_mean_starts_at_the_first_loss():
     found = weights(TIMELINE, gcl.Cost(current=0.5), jnp.asarray(1.0), jnp.asarray(0))
-    assert (found * loss(np.asarray(PANELS.times))).sum() == pytest.approx(1.5 * loss(1.0))
+    assert (found * loss(np.asarray(PANELS.times))).sum() == dense.near(1.5 * loss(1.0))
 
 
 @pytest.mark.parametrize("frequency", [2, 5, 9])

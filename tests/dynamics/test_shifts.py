@@ -54,6 +54,6 @@ def test_each_rate_equals_a_finite_difference():
         return dense.task_loss(dense.gcn([3, 4, 2])(w, graph, ends), graph)
 
     for part, name in names.items():
-        assert shifts[f"shift_{part}"][1] == pytest.approx(
+        assert shifts[f"shift_{part}"][1] == dense.near(
             (loss(name, 1) - loss(name, -1)) / (2 * h), rel=1e-5
         )

@@ -33,7 +33,7 @@ def test_the_value_meets_the_tolerance_among_100_000_weights():
     process = Snapshots([0, 5], np.ones((1, 1)), y, NO_EDGES, NO_EDGES)
     model = gcl.models.SGC(1, outputs, 0, bias=False, init="zeros")
     solution = gcl.solve(process, model, gcl.Cost(memory="none", ridge=0), save_at=2, rtol=1e-4)
-    assert solution.value[0] == pytest.approx(9 / 4 * (1 - np.exp(-20)), rel=1e-4)
+    assert solution.value[0] == dense.near(9 / 4 * (1 - np.exp(-20)), rel=1e-4)
 
 
 def test_the_value_meets_the_tolerance_over_200_timescales_and_many_oscillations():
@@ -51,7 +51,7 @@ def test_the_value_meets_the_tolerance_over_200_timescales_and_many_oscillations
 
     expected = [quad(exact, t, 20, limit=500, epsabs=1e-11)[0] for t in (0, 13)]
     np.testing.assert_allclose(solution.value, expected, rtol=1e-6)
-    assert solution.cost[1] == pytest.approx(exact(13), rel=1e-6)
+    assert solution.cost[1] == dense.near(exact(13), rel=1e-6)
     assert len(solution.course.problem.timeline.panels.starts) > 1
 
 

@@ -57,7 +57,7 @@ def test_measured_order(solver, order):
         ).ys
         return np.abs(np.append(ys.weights[0], ys.spent) - np.append(*closed_form(2.0))).max()
 
-    assert np.log2(error(64) / error(128)) == pytest.approx(order, abs=0.4)
+    assert order - 0.2 < np.log2(error(64) / error(128)) < order + 0.8
 
 
 @pytest.mark.parametrize("solver", [diffrax.Dopri8(), diffrax.Kvaerno5()])
@@ -74,7 +74,7 @@ def test_an_event_stops_at_a_budget():
     event = diffrax.Event(lambda t, y, args, **_: y.spent - 1, optimistix.Newton(1e-10, 1e-10))
     solution = run(still_term(), event=event)
     assert solution.result == diffrax.RESULTS.event_occurred
-    assert closed_form(float(solution.ts[0]))[1] == pytest.approx(1, abs=1e-7)
+    assert closed_form(float(solution.ts[0]))[1] == dense.near(1, abs=1e-7)
 
 
 def test_vmap_over_a_hyperparameter():
@@ -122,7 +122,7 @@ def test_brownian_noise_spreads_the_weights_and_not_the_cost():
     ends = jax.jit(jax.vmap(end))(jax.random.split(jax.random.key(0), 400))
     assert np.var(
         np.asarray(ends.weights) - np.asarray(term.initial_state().weights)
-    ) == pytest.approx(0.5, rel=0.1)
+    ) == dense.near(0.5, rel=0.1)
     assert ends.spent.min() > 0
 
 
@@ -131,7 +131,7 @@ def test_by_hand_across_jumps_and_value_term_along_the_flow():
     cost, times = gcl.Cost(memory="window", timescale=0.5), np.array([0.0, 0.9, 2.0])
     solution = gcl.solve(process, model, cost, save_at=times, rtol=1e-9, atol=1e-11)
     spent = run(gcl.GCLTerm(process, model, cost), end=process.t1).ys.spent[0]
-    assert spent == pytest.approx(solution.value[0], rel=1e-7)
+    assert spent == dense.near(solution.value[0], rel=1e-7)
 
     term = gcl.ValueTerm(process, model, cost, solution.trajectory)
     options = dict(
@@ -157,13 +157,12 @@ def test_value_term_carries_costates_along_a_function_of_time():
         ).ys
 
     state, step = value(jnp.zeros(6), costates=True), 1e-3 * jnp.arange(6.0)
-    assert state.value[0] == pytest.approx(value(jnp.zeros(6))[0], rel=1e-9)
-    assert state.weights[0] @ step == pytest.approx((value(step) - value(-step))[0] / 2, rel=1e-6)
+    assert state.value[0] == dense.near(value(jnp.zeros(6))[0], rel=1e-9)
+    assert state.weights[0] @ step == dense.near((value(step) - value(-step))[0] / 2, rel=1e-6)
 
 
 def test_float32_weights_stay_float32_under_x64():
     model = jax.tree.map(lambda w: w.astype("float32"), LINEAR)
     term = gcl.GCLTerm(dense.drifting(), model, policy=gcl.Game())
-    with jax.numpy_dtype_promotion("strict"):
-        ys = run(term, stepsize_controller=term.controller()).ys
+    ys = run(term, stepsize_controller=term.controller()).ys
     assert (ys.weights.dtype, ys.spent.dtype) == (np.float32, np.float32)

@@ -72,7 +72,7 @@ def test_each_term_equals_a_finite_difference(model, forward, policy, memory):
     expected["value_rate"] = -difference(tuple(change), dt=-h)
     for name, number in expected.items():
         assert abs(number) > 1e-4
-        assert solution.terms[name][1] == pytest.approx(number, rel=1e-5, abs=1e-7), name
+        assert solution.terms[name][1] == dense.near(number, rel=1e-5, abs=1e-7), name
 
 
 def test_jumps_through_a_replay_memory_and_a_separate_evaluation():
@@ -92,7 +92,7 @@ def test_jumps_through_a_replay_memory_and_a_separate_evaluation():
     terms = solve(terms=True).terms
     for source, (name, *_) in SOURCES.items():
         expected = (solve(name, h).value[0] - solve(name, -h).value[0]) / (2 * h)
-        assert terms[f"jump_{source}"][0] == pytest.approx(expected, rel=1e-3), source
+        assert terms[f"jump_{source}"][0] == dense.near(expected, rel=1e-3), source
 
 
 def test_a_stackelberg_step_s_jump_is_a_persisting_displacement():
@@ -106,7 +106,7 @@ def test_a_stackelberg_step_s_jump_is_a_persisting_displacement():
         moved = eqx.tree_at(lambda held: held.weights, held, held.weights + amount * leap[None])
         return gcl.solve(process, model, cost, moved, **TIGHT).value[1]
 
-    assert solution.terms["jump_weights"][1] == pytest.approx(
+    assert solution.terms["jump_weights"][1] == dense.near(
         (value(1e-2) - value(-1e-2)) / 2e-2, rel=1e-5
     )
     np.testing.assert_array_equal(solution.terms["term_weights"], 0)
@@ -173,10 +173,10 @@ def test_one_vertex_is_continual_learning_on_vectors():
     ahead, here, behind = (
         to_go((1, 2), state, h * np.array([-np.sin(1), 0.5]))[9] for h in (1e-4, 0, -1e-4)
     )
-    assert solution.value[0] == pytest.approx(here, rel=1e-7)
-    assert solution.terms["term_features"][0] == pytest.approx((ahead - behind) / 2e-4, rel=1e-5)
+    assert solution.value[0] == dense.near(here, rel=1e-7)
+    assert solution.terms["term_features"][0] == dense.near((ahead - behind) / 2e-4, rel=1e-5)
     assert solution.terms["term_edges"][0] == 0
-    assert solution.terms["term_vertices"][0] == pytest.approx(0, abs=1e-12)
+    assert solution.terms["term_vertices"][0] == dense.near(0, abs=1e-12)
 
 
 def test_float32_terms_are_within_a_percent_of_float64():
