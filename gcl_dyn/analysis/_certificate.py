@@ -125,7 +125,7 @@ def finite(found: Survey) -> Survey:
 
 
 class Combination(NamedTuple):
-    """`shares` weigh each move's replies. `multiplier` is that of a bound which the weights touch."""
+    """`shares` weigh each move's replies. `multiplier` is that of an active bound."""
 
     residual: float
     shares: dict[str, np.ndarray]
@@ -167,7 +167,7 @@ def _slack(found: Survey, name: str, tolerance: float) -> float:
 
 
 @eqx.filter_jit
-def _curve(position: Position, moves: dict[str, Any], shares: dict, direction: Vector) -> Vector:
+def _curve(position: Position, moves: dict[str, Any], shares: dict, direction: Any) -> Vector:
     gradient = jax.grad(lambda weights: position.objective(weights, moves, shares))
     return jax.jvp(gradient, (position.weights,), (direction,))[1]
 

@@ -38,8 +38,8 @@ def ascent_convergence(
 ) -> xarray.Dataset:
     """The follower's `gap` to its best replies, as a share of their gain, for each `ascent_steps`.
 
-    With `batch_size` it replies to one minibatch, as under `Stackelberg`, and is judged on the whole
-    cost. Anything random is averaged over `repeats`. Each count of steps compiles once.
+    With `batch_size` it replies to one minibatch, as under `Stackelberg`, and is judged on the
+    whole cost. Anything random is averaged over `repeats`. Each count of steps compiles once.
     """
     counts, key = _counts(steps), jax.random.key(0) if key is None else key
     size = None if batch_size is None else count("batch_size", batch_size)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.stats
 import xarray
-from jaxtyping import Array, Bool
+from jaxtyping import Bool
 
 from .._arrays import take
 from .._errors import InputError, SolveError, choice, number
@@ -53,24 +53,17 @@ def ensemble(
         raise InputError(f"model lists {len(models)} models for {len(paths)} processes.")
     members = _stacked(list(zip(paths, models, strict=True)))
     options |= dict(cost=cost, policy=policy, solver=solver)
-    if np.ndim(options.get("save_at")):  # as an array they would be traced
+    if np.ndim(options.get("save_at", 0)):  # as an array they would be traced
         options["save_at"] = tuple(np.asarray(options["save_at"]).tolist())
-    shared, first = None if own else model, None
+    shared: Any = None if own else model
+    first = None
     bounded = getattr(policy, "bound", None) is not None
     if options.get("terms") or isinstance(policy, Optimal) or bounded:
         # These can be refused for reasons that only concrete numbers show.
-        first = solve(paths[0], models[0] if own else model, **options, throw=False)
+        first = solve(paths[0], models[0] if own else shared, **options, throw=False)
 
-    wanted, found = np.ones(len(paths), bool), None
-    for _ in range(_REFINEMENTS + 1):
-        (*fresh, panels), (times, name) = _solve_all(members, shared, options, wanted)
-        found = _merged(wanted, jax.tree.map(np.array, fresh), found)
-        panels, wanted = take(panels, wanted.argmax()), found[1].status == Status.UNRESOLVED
-        if not wanted.any():
-            break
-        options["quadrature"] = panels.bisect(np.ones(len(panels.starts), bool))
-
-    (series, outcome, converged), clock = found, paths[0].outline.clock
+    (series, outcome, converged), (times, name) = _resolved(members, shared, options, len(paths))
+    clock = paths[0].outline.clock
     good = (outcome.status == 0) & converged
     failures = np.full(len(paths), "", object)
     for i in np.flatnonzero(~good):
@@ -159,7 +152,7 @@ def _stacked(members: list) -> Any:
     def stack(*leaves: Any) -> Any:
         if not eqx.is_array(leaves[0]):
             return leaves[0]
-        keys = jax.dtypes.issubdtype(leaves[0].dtype, jax.dtypes.prng_key)
+        keys = jnp.issubdtype(leaves[0].dtype, jax.dtypes.prng_key)
         return jnp.stack(leaves) if keys else jax.device_put(np.stack(leaves))
 
     first = form(members[0])
@@ -171,29 +164,36 @@ def _stacked(members: list) -> Any:
     return jax.tree.map(stack, *members)
 
 
-def _merged(wanted: np.ndarray, fresh: Any, earlier: Any) -> Any:
-    if earlier is None:
-        return fresh
-    for old, new in zip(jax.tree.leaves(earlier), jax.tree.leaves(fresh), strict=True):
-        old[wanted] = new[wanted]
-    return earlier
+def _resolved(members: Any, model: Any, options: dict, size: int) -> tuple:
+    """Solve all members, and then again, with twice the panels, those that need them."""
+    (*found, panels), labels = _solve_all(members, model, options, np.ones(size, bool))
+    found, panels = jax.tree.map(np.array, found), take(jax.device_get(panels), 0)
+    for _ in range(_REFINEMENTS):
+        coarse = found[1].status == Status.UNRESOLVED
+        if not coarse.any():
+            break
+        panels = panels.bisect(np.ones(len(panels.starts), bool))
+        fresh = _solve_all(members, model, options | dict(quadrature=panels), coarse)[0][:-1]
+        for old, new in zip(jax.tree.leaves(found), jax.tree.leaves(fresh), strict=True):
+            old[coarse] = np.asarray(new)[coarse]
+    return found, labels
 
 
 @eqx.filter_jit
 def _solve_all(
-    members: Any, model: Model | None, options: dict, wanted: Bool[Array, " members"]
+    members: Any, model: Model | None, options: dict, wanted: Bool[np.ndarray, " members"]
 ) -> tuple:
     arrays, skeleton = eqx.partition(members, eqx.is_array)
     shapes, labels = eqx.filter_eval_shape(_solve_one, take(members, 0), model, options)
 
-    def visit(row: tuple[Any, Array]) -> Any:
+    def visit(row: tuple) -> Any:
         return jax.lax.cond(
             row[1],
             lambda: _solve_one(eqx.combine(row[0], skeleton), model, options)[0],
             lambda: jax.tree.map(jnp.zeros_like, shapes),
         )
 
-    # In a loop each member takes only its own steps, which wins unless there are idle lanes to fill.
+    # In a loop each member takes only its own steps, which wins unless there are lanes to fill.
     if jax.default_backend() == "cpu":
         return jax.lax.map(visit, (arrays, wanted)), labels
     return jax.vmap(visit)((arrays, wanted)), labels

@@ -4,6 +4,7 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray
 from jaxtyping import Float
@@ -80,7 +81,7 @@ def _keyless(tree: Any) -> Any:
     """Random keys as plain integers, which can be compared on the host."""
 
     def plain(leaf: Any) -> Any:
-        key = eqx.is_array(leaf) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+        key = eqx.is_array(leaf) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
         return jax.random.key_data(leaf) if key else leaf
 
     return jax.tree.map(plain, tree)

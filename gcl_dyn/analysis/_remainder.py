@@ -39,7 +39,7 @@ def remainder(solution: Solution) -> Float[np.ndarray, " t"]:
     )
 
     result, pieces = np.zeros_like(left_out), recipe.schedule.pieces[recipe.schedule.holding(times)]
-    for i, place in enumerate(places):
+    for i, place in enumerate(places.tolist()):
         t, piece = times[place], to_device(pieces[place])
         offset, moved = _undoing(process, piece, to_device(np.bool_(t in process.jumps)))
         if not moved and t not in own:
@@ -74,9 +74,10 @@ def _response(solution: Solution, place: int, piece: Index, leap: Any) -> dict[s
         return dict(policy=policy, model=solution.model(solution.t[place]))
     if recipe.flows:
         return {}
+    trajectory = solution.trajectory
     offset = np.zeros_like(solution.course.problem.initial) if leap is None else -leap
     return dict(
-        policy=_Shifted(solution.trajectory, jax.device_put(offset)),
+        policy=_Shifted(trajectory.cuts, trajectory, jax.device_put(offset)),
         cost=solution.course.cost,
         evaluation=None,
         replay=None,
@@ -92,12 +93,9 @@ def _undoing(process: AbstractProcess, piece: Index, jumps: Array) -> tuple[dict
 
 
 class _Shifted(AbstractTrajectory):
+    cuts: tuple[float, ...] = eqx.field(static=True)
     trajectory: AbstractTrajectory
     offset: Vector
-
-    @property
-    def cuts(self) -> tuple[float, ...]:
-        return self.trajectory.cuts
 
     def segment(self, index: Any) -> Callable[[Scalar], Vector]:
         return eqx.Partial(_shift, self.trajectory.segment(index), self.offset)

@@ -105,8 +105,8 @@ def _plane(
     t: Scalar,
     piece: Index,
     centre: Vector,
-    directions: Float[Array, "2 parameters"],
-    grid: Float[Array, "points 2"],
+    directions: Float[np.ndarray, "2 parameters"],
+    grid: Float[np.ndarray, "points 2"],
 ) -> Float[Array, " points"]:
     batch = problem.batch(cost, t.astype(problem.dtype), problem.context(piece), reused=True)
     return jax.lax.map(lambda at: batch.value(problem.parameters(centre + at @ directions)), grid)

@@ -70,7 +70,7 @@ def convergence(studies: Studies, name: str | None = None, ax: Axes | None = Non
         label = label or (f"batches of {data.batch_size}" if data.batch_size else "full batch")
         shown, rounded = np.maximum(series.values, series.floor), series.values <= series.floor
         ax.plot(data.steps, shown, label=_with_order(label, series.order), **look)
-        hollow = look | dict(linestyle="", markerfacecolor="white")
+        hollow: Any = look | dict(linestyle="", markerfacecolor="white")
         ax.plot(data.steps[rounded], shown[rounded], **hollow)
     ax.set(xscale="log", yscale="log", xlabel=f"{first.player} steps", ylabel=_LABELS[name])
     style.legend(ax)

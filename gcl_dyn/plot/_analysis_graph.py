@@ -98,7 +98,7 @@ def _values(solution: Any, source: str, kind: str, found: Any) -> tuple[np.ndarr
 def _painter(
     ax: Axes, solution: Solution, source: str, scale: np.ndarray, label: str, positions: Any
 ) -> Callable[[int, np.ndarray], list]:
-    """Set up the axes for values like `scale`. The result draws one save time in place of the last."""
+    """Set up for values like `scale`. The result draws one save time in place of the last."""
     process, drawn = solution.recipe.process, []
     places = _positions(process.topology, positions)
     ends = np.asarray(process.topology.senders), np.asarray(process.topology.receivers)

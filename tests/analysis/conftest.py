@@ -12,4 +12,6 @@ def compilations():
             events.append(event)
 
     jax.monitoring.register_event_duration_secs_listener(listen)
+    jax.jit(lambda x: x + 1)(0)
+    assert events, "JAX no longer reports compilations under this name"
     return events

@@ -34,7 +34,7 @@ def test_new_keys_and_rates_compile_nothing(compilations):
     first, processes = solved(paths(0)), paths(1)
     before = len(compilations)
     second = solved(processes, rate=0.5)
-    assert len(compilations) == before > 0
+    assert len(compilations) == before
     assert (first.value[:, 0] != second.value[:, 0]).all()
 
 

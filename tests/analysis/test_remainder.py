@@ -107,7 +107,7 @@ def test_it_is_of_second_order_and_other_jumps_compile_nothing(compilations):
     solution = solved(linear.snapshots(3, jump=0.02))
     before = len(compilations)
     small = remainder(solution)
-    assert len(compilations) == before > 0
+    assert len(compilations) == before
     np.testing.assert_allclose(large[[1, 3]] / small[[1, 3]], 4, rtol=0.1)
     assert not small[[0, 2, 4]].any()
 
