@@ -11,6 +11,8 @@ from .._arrays import stream, traced
 from .._errors import InputError, number, require_memory
 from ..graphs import Frame, Topology
 
+_HOST_SORT = 2**17  # from this many pairs on, NumPy's quicker sort is worth a call to the host
+
 
 def require_room(vertices: int, edges: float, width: int, extra: float = 0) -> None:
     """Refuse a graph with `width` numbers for each vertex that memory or 32-bit indices can't hold.
@@ -47,9 +49,20 @@ def both_ways(first: Array, second: Array) -> tuple[Array, Array]:
 
 def sort_pairs(low: Array, high: Array) -> tuple[Int[Array, " pairs"], Bool[Array, " pairs"]]:
     """The order that sorts pairs, and whether each one in that order is the first of its kind."""
-    low, high, order = jax.lax.sort((low, high, jnp.arange(len(low), dtype="int32")), num_keys=2)
+    order = jnp.arange(len(low), dtype="int32")
+    if len(low) >= _HOST_SORT and jax.default_backend() == "cpu":
+        shape = jax.ShapeDtypeStruct(order.shape, order.dtype)
+        order = jax.pure_callback(_host_order, shape, low, high, vmap_method="sequential")
+        low, high = low[order], high[order]
+    else:
+        low, high, order = jax.lax.sort((low, high, order), num_keys=2)
     repeated = (low[1:] == low[:-1]) & (high[1:] == high[:-1])
     return order, jnp.ones(len(low), bool).at[1:].set(~repeated)
+
+
+def _host_order(low: Any, high: Any) -> np.ndarray:
+    codes = np.asarray(low).astype(np.int64) << 32 | np.asarray(high)
+    return np.argsort(codes, kind="stable").astype(np.int32)
 
 
 def host_pairs(topology: Topology, directed: bool = False) -> tuple[Any, Any, Any]:
