@@ -1,5 +1,6 @@
 """Which column is which: by option, by name, or in a table without names by what it holds."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -98,22 +99,22 @@ def edge_columns(table: Table, given: Mapping[str, Any]) -> tuple[dict[str, int]
 
     ends = [role for role in ("source", "target") if role not in columns]
     if untimed and len(free) > len(ends):
-        columns["time"] = free[0] if len(free) == 1 else _time_column(table, free)
+        columns["time"] = _time_column(table, free, len(ends))
         free.remove(columns["time"])
     if len(free) < len(ends):
         raise InputError(f"{_file(table)} needs a column for the source and one for the target.")
     columns |= dict(zip(ends, free, strict=False))
     for column in free[len(ends) :] if ends else []:
         words = table.cells[column].astype(str).str.strip().str.lower()
-        if words.isin(ADDING + REMOVING).all():
+        if words.isin({*ADDING, *REMOVING} - {"+", "-"}).all():  # those may be signs
             columns["action"] = column
         elif table.is_numeric(column) and (table.numbers(column) < 0).any():
             features.append(column)  # signed, as ratings are, so it is no weight
         elif not np.all(table.cells[column].isna()):
             raise InputError(
                 f"{_file(table)} has no header to say what column {column + 1} is. Add a line "
-                f"such as source,target,time,weight, or pass weight={column} or "
-                f"edge_features=[{column}]."
+                f"such as source,target,time,weight, or pass weight={column}, "
+                f"action={column} or edge_features=[{column}]."
             )
     return columns, features
 
@@ -130,16 +131,35 @@ def vertex_columns(table: Table, given: Mapping[str, Any]) -> tuple[dict[str, in
                 "id,age,label, or pass label=<its position from 0>, or label=False."
             )
         columns["label"] = 1
+    if "id" not in columns and _is_row_number(table, 0) and 1 in table.cells:
+        second = table.cells[1]
+        if 1 not in columns.values() and second.dtype.kind != "f" and second.is_unique:
+            raise InputError(
+                f"In {_file(table)} either of the first two columns may be the id; pass vertex_id."
+            )
     columns = {"id": 0} | columns
     if given["features"] is not None:
         return columns, listed(table, given)
-    # A column without a name is a row number that pandas or R saved.
-    named = [i for i in table.cells if table.names is None or table.names[i]]
-    return columns, [i for i in named if i not in columns.values() and table.is_numeric(i)]
+    free = [i for i in table.cells if i not in columns.values() and not _is_row_number(table, i)]
+    features = [i for i in free if table.is_numeric(i)]
+    if "label" in columns and table.names:
+        labels = f"label|class|target|{re.escape(table.name(columns['label']) or 'label')}"
+        for i in features:
+            if re.fullmatch(f"({labels})(s|id|idx|index|code|num|number|encoded)?", table.name(i)):
+                raise InputError(
+                    f"In {_file(table)} the feature {table.names[i]!r} may give the label away. "
+                    "Drop it, or list the features to use in features."
+                )
+    return columns, features
 
 
-def _time_column(table: Table, free: list[int]) -> int:
-    """The only column of dates; or, of three, the outer one that is unlike the other two."""
+def _is_row_number(table: Table, column: int) -> bool:
+    """Whether the column is named as pandas and R name the row numbers that they save."""
+    return bool(table.names and re.fullmatch(r"|index|unnamed\d+", table.name(column)))
+
+
+def _time_column(table: Table, free: list[int], ends: int) -> int:
+    """The only column of dates; or else one that is unlike the `ends` ids, and looks like times."""
     timed = {}
     for column in free:
         try:
@@ -147,17 +167,31 @@ def _time_column(table: Table, free: list[int]) -> int:
         except InputError:
             if table.cells[column].astype(str).str.match(r"\d+[-/.]\d+[-/.]\d+").mean() > 0.5:
                 timed[column] = True  # dates with a fault, which reading them will report
-    if len(dated := [column for column in timed if timed[column]]) == 1:
+    words = {column: set(table.words(column).categories) for column in free}
+
+    def overlap(a: int, b: int) -> float:
+        return len(words[a] & words[b]) / max(len(words[a] | words[b]), 1)
+
+    # Long ids pass for Unix times, but recur at the other end.
+    dated = [i for i in timed if timed[i] and not any(overlap(i, j) for j in free if j != i)]
+    if len(dated) == 1:
         return dated[0]
-    if len(free) == 3:
-        a, b, c = (set(table.words(column).categories) for column in free)
-        for column, alike, unlike in ((free[2], a, c), (free[0], c, a)):
-            overlap, other = (len(b & ids) / max(len(b | ids), 1) for ids in (alike, unlike))
-            if column in timed and (len(timed) == 1 or (overlap >= 0.3 and overlap > 2 * other)):
-                return column
+    unlike = [*timed] if len(timed) == 1 and len(free) == ends + 1 else []
+    if len(free) == 3 and ends == 2:
+        for column, middle, other in (free, free[::-1]):
+            if column in timed and overlap(middle, other) > max(0.3, 2 * overlap(middle, column)):
+                unlike = [column]
+    for column in unlike:
+        if timed[column]:
+            return column
+        # Only their order tells plain numbers from weights; and a first column may number the rows.
+        steps = np.diff(table.numbers(column))
+        if (steps >= 0).all() and steps.any() and (column > 0 or (steps != 1).any()):
+            return column
     raise InputError(
-        f"{_file(table)} has no header, and it is not clear which column holds the times. Add a "
-        "line such as source,target,time, or pass time=<its position from 0>, or time=False."
+        f"{_file(table)} has no header, and it is not clear which column holds the times, if any. "
+        "Add a line such as source,target,time, or pass time=<its position from 0>; for a column "
+        "of weights, pass weight=<its position>."
     )
 
 

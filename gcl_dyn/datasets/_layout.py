@@ -98,10 +98,24 @@ def find_layout(
         start += 1
     if start == len(rows):
         raise InputError(f"{path} has no rows of at least two columns.")
+    _check_skipped(path, lines[:start], rows, width)
     names = None if top is None else _cells(lines[top].lstrip("#%/ "), separator)
     cells = [cell for row in rows[start:] for cell in row]
     width = max(width, len(rows[start]), len(names or ()))
     return Layout(separator, decimal or _decimal(path, cells, separator), start, width, names)
+
+
+def _check_skipped(path: Path, skipped: list[str], rows: list[list[str]], width: int) -> None:
+    """No row may be lost with the lines above the first."""
+    shape = [bool(_VALUE.fullmatch(cell)) for cell in rows[len(skipped)]]
+    values = 0
+    for i, line in enumerate(skipped):
+        if line.count('"') % 2 and re.search(r'(^|[,;|\s])"', line):  # pandas would skip further
+            raise InputError(f"{path}, line {i + 1}: a quotation mark is not closed in its line.")
+        alike = [bool(_VALUE.fullmatch(cell)) for cell in rows[i]] == shape and all(rows[i][:width])
+        values += sum(shape) * (alike and not line.startswith(COMMENTS))
+        if values > 1:  # a title may hold one
+            raise InputError(f"{path}, line {i + 1}: a row stands above the header; move it below.")
 
 
 def _is_note(cells: list[str], width: int) -> bool:

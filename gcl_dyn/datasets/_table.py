@@ -21,7 +21,7 @@ _TEXT = pd.ArrowDtype(pyarrow.string())  # several times quicker to parse than s
 # With brackets, a currency, grouping, a trailing minus or a unit.
 _MISSPELT = "[-+−($€£ ]*[0-9][0-9.,'\u00a0\u202f ]*([-)%€]|[\u00a0 ][^0-9 ]{1,5})?"
 _UNITS = dict(s=1, ms=1e3, us=1e6, ns=1e9)
-_COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_COMPACT = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
 class Times(NamedTuple):
@@ -78,7 +78,11 @@ class Table(NamedTuple):
             .astype(str)
         )
         bare = bare[bare.str.strip().eq("") | bare.str.startswith(COMMENTS)]
-        cells = cells.drop(bare.index) if len(bare) else cells
+        notes = bare.index
+        if cells[0].dtype.kind not in "iufb":  # a comment may have as many cells as a row
+            commented = cells[0].astype(_TEXT).str.startswith(tuple(f"{c} " for c in COMMENTS))
+            notes = notes.union(cells.index[commented.to_numpy(bool, na_value=False)])
+        cells = cells.drop(notes) if len(notes) else cells
         table, names = Table(cells, None, f"{path}, line", layout.decimal), layout.names
         for column in reversed(range(layout.width)):
             if names is not None and column >= len(names):
@@ -111,7 +115,7 @@ class Table(NamedTuple):
             words = _normalised(words.astype(str).str.strip(), "NFC")
             if words.str.fullmatch(r"0|-?[1-9][0-9]{0,17}").all():
                 words = words.astype("int64")
-            elif words.str.fullmatch(r"-?(0|[1-9][0-9]*)([.,][0-9]+)?([eE][-+][0-9]+)?").all():
+            elif words.str.fullmatch(r"-?(0|[1-9][0-9]*)([.,][0-9]+)?(e[-+][0-9]+)?").all():
                 floats = words.str.replace(",", ".").astype(float)  # as NumPy saves integers
                 exact = ((floats % 1 == 0) & (floats.abs() < 2**53)).all()
                 words = floats.astype("int64") if exact else words
@@ -124,6 +128,9 @@ class Table(NamedTuple):
         self.check(column, (ids.codes >= 0) | optional, "an id")
         if ids.categories.dtype.kind not in "iu":
             text = pd.Series(ids.categories).str.lower()
+            rounded = text.str.fullmatch(r"\d([.,]\d+)?e\+\d\d").to_numpy(bool)
+            wanted = "an id in full, not one that a spreadsheet has rounded"
+            self.check(column, ~np.append(rounded, False)[ids.codes], wanted)
             odd = ~text.str.fullmatch(r"-?[0-9]+").to_numpy(bool)
             # "NA" may be a country, but not among numbers.
             stray = text.isin(MISSING) | text.str.fullmatch(r"-?(inf|\d+[.,]\d+)|#.*")
@@ -132,10 +139,6 @@ class Table(NamedTuple):
             if 0 < odd.mean() <= 0.25:
                 word = ids.categories[odd][0]
                 warnings.warn(f"{word!r} is among numbers, and counts as an id too.", stacklevel=2)
-            text = _normalised(text, "NFKC").str.rstrip(".")
-            for word in text[text.duplicated()].iloc[:1]:
-                twins = ids.categories[text == word].tolist()
-                warnings.warn(f"{twins} look alike, but are kept apart.", stacklevel=2)
         return ids
 
     def numbers(self, column: int, optional: Any = False) -> np.ndarray:
@@ -157,25 +160,34 @@ class Table(NamedTuple):
         cells = self.cells[column]
         self.check(column, cells.notna(), "a time")
         if form is None and (cells.dtype.kind in "iuf" or NUMBER.fullmatch(str(cells.iloc[0]))):
-            values = self.numbers(column)
-            low, high = values.min(), values.max()
-            if (
-                unit is None
-                and (form := _COMPACT.get(len(f"{low:.0f}")))
-                and 19 <= int(f"{low:.0f}"[:2]) <= 20
-            ):
-                sample = pd.Series(values[:1000]).astype("int64").astype(str)
-                if pd.to_datetime(sample, format=form, errors="coerce").notna().all():
-                    self.refuse(column, 0, f"read with time_format={form!r} or with a time_unit")
-            for name, size in _UNITS.items():
-                if unit in (None, name) and 1e8 * size <= low and high < 4e9 * size:
-                    return Times(values / size, "s", True)
-            return Times(values, unit, False)
+            return self._numeric_times(column, unit)
         dates = cells if cells.dtype.kind == "M" else self._dates(column, form)
-        since = pd.to_datetime(dates, utc=True, cache=False) - pd.Timestamp(0, tz="UTC").as_unit(
-            "s"
-        )
+        epoch = pd.Timestamp(0, tz="UTC").as_unit("s")
+        since = pd.to_datetime(dates, utc=True, cache=False) - epoch
         return Times(since.dt.total_seconds().to_numpy(), "s", True)
+
+    def _numeric_times(self, column: int, unit: str | None) -> Times:
+        values = self.numbers(column)
+        least = f"{values.min():.0f}"
+        if unit is None and (form := _COMPACT.get(len(least))) and least[:2] in ("19", "20"):
+            sample = pd.Series(values[:1000]).astype("int64").astype(str)
+            if (
+                pd.to_datetime(sample, format=form, errors="coerce")
+                .dt.strftime(form)
+                .equals(sample)
+            ):
+                self.refuse(column, 0, f"read with time_format={form!r} or with a time_unit")
+        for name, size in _UNITS.items():
+            unix = (1e8 * size <= values) & (values < 4e9 * size)
+            if unit in (None, name) and unix.all():
+                return Times(values / size, "s", True)
+            if unit is None and unix.mean() >= 0.5:
+                # Far from the rest lies a 0 for "unknown", a title's year, or another unit.
+                low, high = values[unix].min(), values[unix].max()
+                near = (values >= 2 * low - high) & (values <= 2 * high - low)
+                if not near[~unix].any():
+                    self.check(column, unix, f"a Unix time in {name} too (or pass a time_unit)")
+        return Times(values, unit, False)
 
     def _numbers(self, column: int) -> tuple[np.ndarray, np.ndarray]:
         """The values, with NaN for what is no number; and which cells are blank."""
@@ -214,6 +226,17 @@ class Table(NamedTuple):
         zoned = text.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|[-+]\d\d(?::?\d\d)?)$")
         self.check(column, zoned == zoned.iloc[0], "like the first row, with a time zone or none")
         return best
+
+
+def warn_of_twins(*columns: pd.Categorical) -> None:
+    """Ids stay as written, but some differ only by a slip, such as in letter case."""
+    if all(column.categories.dtype.kind in "iu" for column in columns):
+        return
+    ids = pd.concat(pd.Series(column.categories.astype(str)) for column in columns)
+    ids = ids.drop_duplicates(ignore_index=True)
+    text = _normalised(ids.str.lower(), "NFKC").str.rstrip(".").str.lstrip("0")
+    for word in text[text.duplicated()].iloc[:1]:
+        warnings.warn(f"{ids[text == word].tolist()} look alike, but are kept apart.", stacklevel=3)
 
 
 def _normalised(words: pd.Series, form: Literal["NFC", "NFKC"]) -> pd.Series:

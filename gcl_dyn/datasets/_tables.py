@@ -1,5 +1,6 @@
 """Users' own tables: edges, with or without times, and the features and labels of vertices."""
 
+import re
 from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
@@ -23,7 +24,7 @@ from ._columns import (
 )
 from ._layout import find_layout, reading
 from ._static import static_graph
-from ._table import MISSING, Table
+from ._table import MISSING, Table, warn_of_twins
 
 _SAMPLE = 50_000  # rows that decide which column is which
 Column = str | int | None
@@ -81,8 +82,10 @@ def read_table(
             layout = find_layout(path, known, separator, decimal, header, encoding)
             require_memory(4 * path.stat().st_size, f"Reading {path}")
             found = roles(Table.parse(path, layout, encoding, (), _SAMPLE))
-            ids = [found[0][role] for role in ("source", "target", "id") if role in found[0]]
-            return Table.parse(path, layout, encoding, ids), found
+            # As a number, the date 01022024 would lose its first digit.
+            kept = ("source", "target", "id", *["time"] * bool(time_format))
+            text = [column for role, column in found[0].items() if role in kept]
+            return Table.parse(path, layout, encoding, text), found
         return table, roles(table._replace(cells=table.cells[:_SAMPLE]))
 
     given = dict(source=source, target=target, time=time, weight=weight, action=action)
@@ -96,6 +99,9 @@ def read_table(
     removed = _removals(table, columns.get("action"), action is not None)
     sources = table.ids(columns["source"])
     targets = table.ids(columns["target"], optional=removed is not None)
+    headless = table.names is None and isinstance(edges, str | PathLike)
+    if headless and header is None and "time" not in columns:
+        _refuse_header(table, sources, targets)
     if bipartite is None:
         bipartite = table.name(columns["target"]).startswith("item")
     if flag("bipartite", bipartite):
@@ -111,12 +117,14 @@ def read_table(
     times = table.times(columns["time"], time_unit, time_format) if "time" in columns else None
 
     about: dict[str, Any] = {}
+    ids = [sources, targets]
     if vertices is not None:
         known = known_names(VERTEX_NAMES, chosen)
         listing, (found, used) = load(
             vertices, "vertices", known, lambda t: vertex_columns(t, chosen)
         )
-        index = pd.Index(np.asarray(listing.ids(found["id"])))
+        ids.append(listing.ids(found["id"]))
+        index = pd.Index(np.asarray(ids[-1]))
         if "time" in found:
             when = listing.times(found["time"], time_unit, time_format)
             if times is None or when.dated != times.dated:
@@ -128,6 +136,7 @@ def read_table(
         about = _vertex_values(listing, found, used, classes, index)
     elif any(value is not None for value in (*chosen.values(), classes)):
         raise InputError("Options name the columns of a table of vertices; pass it as vertices.")
+    warn_of_twins(*ids)
 
     if times is None:
         if removed is not None and (removed.any() or pd.isna(targets).any()):
@@ -140,14 +149,28 @@ def read_table(
     return EventStream(sources, targets, times[0], time_unit=times[1], dated=times[2], **about)
 
 
+def _refuse_header(table: Table, *ends: pd.Categorical) -> None:
+    """Above ids that are words, a header of unknown names passes for an edge that stands alone."""
+    first: Any = [end[0] for end in ends]
+    words = all(isinstance(name, str) and not re.search(r"\d", name) for name in first)
+    if words and len(ends[0]) > 1 and not any(end[1:].isin(first).any() for end in ends):
+        raise InputError(
+            f"{table.where} {table.cells.index[0]}: {first} may be a header or an edge. Name the "
+            "columns source and target, or pass header=False."
+        )
+
+
 def _removals(table: Table, column: int | None, chosen: bool) -> np.ndarray | None:
     if column is None:
         return None
     words = table.words(column)
     lower = np.append(words.categories.astype(str).str.lower(), "")
     removing, adding = (np.isin(lower, options)[words.codes] for options in (REMOVING, ADDING))
+    chosen = chosen or table.name(column) in ("action", "op", "operation")
     if not (chosen or removing.any() or adding.any()):
         return None  # some other kind of "type" or "event"
+    if not chosen and np.isin(lower[:-1], ("+", "-")).all():
+        table.refuse(column, 0, "chosen as action, or ignored with action=False if it is a sign")
     table.check(column, removing | adding, "'add' or 'remove' (or pass action=False)")
     return removing
 
@@ -179,7 +202,8 @@ def _vertex_values(
                 # -1 marks a missing label, except as one of the two classes -1 and 1.
                 labels = labels if set(labels) == {-1, 1} else labels[labels != -1]
         else:
-            labels = pd.Series(np.asarray(table.ids(column, optional=True), object), index).dropna()
+            warn_of_twins(names := table.ids(column, optional=True))
+            labels = pd.Series(np.asarray(names, object), index).dropna()
             labels = labels[~labels.astype(str).str.lower().isin(MISSING)]
         if len(labels) == 0:
             table.refuse(column, 0, "a label in some row")

@@ -94,7 +94,7 @@ class EventStream:
             raise InputError(
                 f"{name} is the span {value!r}, but the times are plain numbers, from "
                 f"{self.times[0]:.15g} to {self.times[-1]:.15g}. Give {name} as a number, or read "
-                "the data with a time_unit such as 's'."
+                "the data with a time_unit such as 's', or 'd' for a spreadsheet's day numbers."
             )
         return seconds / self.seconds
 

@@ -115,7 +115,8 @@ def test_options(tmp_path):
 
 
 def test_ids_stay_as_written(tmp_path):
-    stream = load(tmp_path, "u,v,t\n007,7,0\nNA,7,1\nDE,7,2\n")
+    with pytest.warns(UserWarning, match="look alike"):
+        stream = load(tmp_path, "u,v,t\n007,7,0\nNA,7,1\nDE,7,2\n")
     assert stream.ids.tolist() == ["7", "007", "NA", "DE"]
     with pytest.warns(UserWarning, match="look alike"):
         assert len(load(tmp_path, "u,v,t\nAnn,bo,0\nann,bo,1\n").ids) == 3
@@ -208,3 +209,86 @@ def test_edges_without_times_make_a_graph(tmp_path):
     assert np.stack([graph.senders, graph.receivers]).tolist() == [[0, 1, 2, 2], [2, 2, 0, 1]]
     assert graph.nodes["y"].tolist() == [1, 0, 1]
     assert ClassIncremental(graph, 1, "public").pieces == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1 2 0.9\n2 3 0.1\n3 1 0.5\n", "which column holds the times"),
+        ("a,b,3\nb,c,1\nc,a,7\n", "weight="),
+        ("a,b,1\nb,c,1\nc,a,1\n", "weight="),
+        ("0,a,b\n1,b,c\n2,c,a\n", "which column holds the times"),
+        ("1,2,1709280000,+\n2,3,1709280001,-\n", "what column 4 is"),
+        ("u,v,t,type\n1,2,3,+\n2,3,4,-\n", "a sign"),
+        ("u,v,t,action\n1,2,3,follow\n1,2,4,unfollow\n", "line 2.*'add' or 'remove'"),
+        ("u,v,t\n1,2,202412\n1,2,202501\n", "time_format='%Y%m'"),
+        ("u,v,t\n1,2,2024013123\n1,2,2024020100\n", "time_format='%Y%m%d%H'"),
+        ("u,v,t\n1,2,1709280000\n1,2,0\n1,2,1709280009\n", "line 3.*Unix time in s"),
+        ("u,v,t\n1,2,1709280000\n1,2,1709280001000\n", "line 3.*Unix time in s"),
+        ("caller,callee\nana,bo\nbo,cy\n", "line 1.*a header or an edge"),
+        ("1,2,5\n2,3,6\nu,v,t\n3,1,7\n", "line 1.*above the header"),
+        ('"Calls\nin March",,\nu,v,t\n1,2,3\n2,3,4\n', "line 1.*quotation mark"),
+        ("u,v,t\n1,2,3\n1.23457E+11,2,3\n", "line 3.*rounded"),
+    ],
+)
+def test_a_likely_reading_is_no_reason_to_guess(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        load(tmp_path, content)
+
+
+def test_a_third_column_is_what_the_option_says(tmp_path):
+    content = "a,b,3\nb,c,1\n"
+    assert load(tmp_path, content, weight=2).edges["phi"].tolist() == [3, 3, 1, 1]
+    assert load(tmp_path, content, time=2).times.tolist() == [1, 3]
+    with pytest.raises(InputError, match="which column holds the times"):
+        load(tmp_path, content, source=0, target=1)
+
+
+def test_long_ids_are_not_unix_times(tmp_path):
+    stream = load(tmp_path, "555000111 555000222 5\n555000222 555000111 6\n555000111 7 8\n")
+    assert stream.times.tolist() == [5, 6, 8]
+
+
+def test_long_relative_times_are_not_unix_times(tmp_path):
+    stream = load(tmp_path, "u,v,t\n1,2,0\n1,2,90000000\n1,2,150000000\n1,2,300000000\n")
+    assert stream.times[-1] == 3e8 and not stream.dated
+
+
+def test_a_date_keeps_its_leading_zero(tmp_path):
+    stream = load(tmp_path, "u,v,t\n1,2,01022024\n", time_format="%d%m%Y")
+    assert stream.times[0] == pd.Timestamp("2024-02-01").timestamp()
+
+
+def test_day_numbers_of_a_spreadsheet(tmp_path):
+    content = "u;v;date\n1;2;45352,75\n2;3;45353,25\n"
+    with pytest.raises(InputError, match="'d' for a spreadsheet"):
+        load(tmp_path, content).duration("window", "1d")
+    stream = load(tmp_path, content, time_unit="d")
+    assert stream.duration("window", "12h") == np.diff(stream.times)[0] and not stream.dated
+
+
+def test_a_row_that_is_commented_out(tmp_path):
+    assert load(tmp_path, "u,v,t\na,b,1\n# a,c,2\n#a,b,3\n").ids.tolist() == ["a", "b", "#a"]
+
+
+def test_ids_that_look_alike_across_columns_and_tables(tmp_path):
+    with pytest.warns(UserWarning, match=r"\['Ann', 'ann'\] look alike"):
+        load(tmp_path, "u,v,t\nAnn,bo,0\nbo,ann,1\n")
+    with pytest.warns(UserWarning, match=r"\['1', '01'\] look alike"):
+        read_table(CLEAN, pd.DataFrame(dict(id=["01", "10"], age=[3, 4])))
+
+
+def test_labels_do_not_slip_into_the_features():
+    about = pd.DataFrame({"Unnamed: 0": [0, 1], "id": [1, 2], "age": [3, 4], "dept": ["a", "b"]})
+    assert read_table(CLEAN, about, label="dept").features.values.tolist() == [[3], [4]]
+    for name in ("dept_id", "label"):
+        with pytest.raises(InputError, match=f"'{name}' may give the label away"):
+            read_table(CLEAN, about.assign(**{name: [0, 1]}), label="dept")
+
+
+def test_row_numbers_are_not_taken_for_ids(tmp_path):
+    (tmp_path / "v.csv").write_text(",person,age\n0,2,30\n1,1,40\n")
+    with pytest.raises(InputError, match="pass vertex_id"):
+        read_table(CLEAN, tmp_path / "v.csv")
+    stream = read_table(CLEAN, tmp_path / "v.csv", vertex_id="person")
+    assert stream.features.values.tolist() == [[40], [30]]
