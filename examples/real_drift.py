@@ -63,7 +63,7 @@ def main():
         shifts = gcl.shifts(solution)
         totals = pd.Series({part: shifts[f"shifted_{part}"][-1] for part in PARTS})
         print(f"{title}\nloss {solution.loss[0]:.3f} -> {solution.loss[-1]:.3f}, due to")
-        print(totals.round(3).to_string(), end="\n\n")
+        print(totals.to_string(float_format="{:.3f}".format), end="\n\n")
         plot.shifts(solution, ax=row[0]).set_title(title)
         draw_days(row[1], solution.t, shifts)
     figure.savefig(arguments.out, dpi=150)
