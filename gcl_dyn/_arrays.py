@@ -94,3 +94,16 @@ def keep_within(t: Scalar, start: Scalar, end: Scalar, *, strictly: bool = False
     margin = 2 * strictly * float(np.finfo(t.dtype).eps) * jnp.maximum(jnp.abs(start), jnp.abs(end))
     inside = jnp.clip(t, start + margin, end - margin).astype(t.dtype)
     return jax.lax.stop_gradient(inside) + (t - jax.lax.stop_gradient(t))
+
+
+def check_time(name: str, t: Any, cuts: tuple[float, ...], origin: float = 0.0) -> None:
+    """Refuse a known time outside a path, which would silently give its end."""
+    if traced(t):
+        return
+    times, slack = np.atleast_1d(t), 1e-6 * max(abs(cuts[0]), abs(cuts[-1]))
+    for time in times[~((times >= cuts[0] - slack) & (times <= cuts[-1] + slack))][:1]:
+        counted = f", counted from the data's time {origin:.15g}" if origin else ""
+        raise InputError(
+            f"{name} has {time:.15g}, but the process runs from {cuts[0]:g} to {cuts[-1]:g}"
+            f"{counted}."
+        )

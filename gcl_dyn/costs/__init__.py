@@ -7,7 +7,7 @@ from ._problem import Context, Problem, Vector
 from ._quadrature import Quadrature, Weights, gauss, lagrange, subdivide
 from ._replay import Memory, Reservoir
 from ._samples import Augmentation, Samples
-from ._stack import Move
+from ._stack import Layout, Move, Stack
 
 __all__ = [
     "Augmentation",
@@ -15,6 +15,7 @@ __all__ = [
     "Context",
     "Cost",
     "Group",
+    "Layout",
     "Loss",
     "Memory",
     "Move",
@@ -26,6 +27,7 @@ __all__ = [
     "Reservoir",
     "Samples",
     "Scales",
+    "Stack",
     "Timeline",
     "Vector",
     "Weights",

@@ -21,6 +21,9 @@ from ._stack import Layout, Move, Stack
 Parameters = PyTree[Array]
 Moves = tuple[Move, ...]
 
+# Without this, reverse mode would keep a copy of all the graphs for each chunk.
+_recomputed = partial(jax.checkpoint, prevent_cse=False)
+
 
 class Point(NamedTuple):
     """Weights, with the products `x @ W` that several passes can share; or a gradient in both."""
@@ -67,6 +70,7 @@ class Group(eqx.Module):
         if self.samples.chunks == 1:
             return function(self.samples.chunk(model, 0), weights[0])
 
+        @_recomputed
         def step(total: Any, index: Array) -> tuple[Any, None]:
             def include(total: Any) -> Any:
                 return add(total, function(self.samples.chunk(model, index), weights[index]))
@@ -107,6 +111,7 @@ class Group(eqx.Module):
             stack = self.samples.chunk(model, index)
             return zeros[0] + self.graph_losses(model, loss, stack, Move(), None)
 
+        @_recomputed
         def visit(chunk: tuple[Array, Array]) -> Array:
             return jax.lax.cond((chunk[1] != 0).any(), of, lambda _: zeros[0], chunk[0])
 

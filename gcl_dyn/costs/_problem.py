@@ -77,12 +77,15 @@ class Problem(eqx.Module):
         frame = _check(process, model, costs)
         pattern = _sparse_pattern(process) if isinstance(frame.x, SparseMatrix) else None
         quadrature = Quadrature.of(process) if quadrature is None else quadrature
+        _check_quadrature(process, quadrature)
         layout = Layout.pruned(process, model, pattern)
         looks_back = any(cost.memory != "none" for cost in store or costs)
         prepared = _prepare(process, model, layout, quadrature, looks_back)
         times, pieces, stored, chunk_size, timeline, seen, initial, valid = prepared
         if not traced(times):
             _check_nodes(np.asarray(times), jax.device_get(valid))
+            if not np.asarray(timeline.labelled).any():
+                raise InputError("No vertex ever has a training label: check y, train and present.")
         process, layout = cast((process, layout), initial.dtype)
         outline = process.outline
         history = Samples(
@@ -103,6 +106,17 @@ class Problem(eqx.Module):
     def frame(self, piece: Index, t: Scalar) -> Frame:
         return cast(self.process.frame(piece, t), self.dtype)
 
+    def labelled_time(self, piece: Index, t: Scalar) -> Scalar:
+        """`t` or, where the labels fade out just then, a time beside it: the loss has a limit."""
+        if self.process.outline.hold:
+            return t
+        frame, middle = (
+            self.frame(piece, t),
+            jnp.stack(self.process.span(piece)).mean().astype(t.dtype),
+        )
+        beside = t + 4 * float(np.finfo(t.dtype).eps) ** 0.5 * (middle - t)
+        return jnp.where(frame.present @ frame.train > 0, t, beside)
+
     def context(self, piece: Index) -> Context:
         return Context(piece, self.seen[piece])
 
@@ -120,8 +134,12 @@ class Problem(eqx.Module):
     def batch(self, cost: Cost, t: Scalar, context: Context, *, reused: bool = False) -> Batch:
         """`J(t, .)`. A batch that will be `reused` for many passes is worth preparing in full."""
         piece, memory, layout = context.piece, context.memory, self.history.layout
-        frame = self.frame(piece, t)
-        samples, replayed = Samples.one(self.process, layout, piece, t), []
+        now = self.labelled_time(piece, t)
+        frame, samples, replayed = (
+            self.frame(piece, now),
+            Samples.one(self.process, layout, piece, now),
+            [],
+        )
         if cost.memory == "none":
             weights = cost.current[None]
         elif memory is None or context.start is None:
@@ -179,6 +197,19 @@ def _prepare(
     met = jax.lax.map(process.classes_in, jnp.arange(process.pieces, dtype="int32"))
     seen = jnp.cumsum(met, 0) > 0
     return times, pieces, stored, chunk_size, Timeline(quadrature, labelled), seen, initial, valid
+
+
+def _check_quadrature(process: AbstractProcess, panels: Any) -> None:
+    fits = isinstance(panels, Quadrature)
+    if fits and not traced(panels):
+        starts, ends, pieces = jax.device_get((panels.starts, panels.ends, panels.pieces))
+        cuts = np.append(starts[np.diff(pieces, prepend=-1) > 0], ends[-1])
+        fits = np.array_equal(cuts.astype("float32"), process.breakpoints.astype("float32"))
+        fits &= (panels.nodes == 1) == process.outline.hold
+    if not fits:
+        raise InputError(
+            "quadrature must be made for this process, by Quadrature.of(process, ...)."
+        )
 
 
 def _check_nodes(times: np.ndarray, valid: dict[str, np.ndarray]) -> None:

@@ -105,7 +105,7 @@ class Quadrature(eqx.Module):
         return (weights[..., None] * lagrange(self.nodes, jnp.clip(s, 0, 1))).sum(1)
 
     def error(self, values: Weights) -> Float[Array, " panels"]:
-        """Each polynomial's error, estimated by extrapolating its Legendre coefficients."""
+        """Each polynomial's mean error, estimated by extrapolating its Legendre coefficients."""
         (points, weights), degrees = gauss(self.nodes), np.arange(self.nodes)
         analysis = legendre.legvander(2 * points - 1, degrees[-1]) * np.outer(
             weights, 2 * degrees + 1
@@ -113,7 +113,8 @@ class Quadrature(eqx.Module):
         centred = values - values.mean(1, keepdims=True)
         sizes = jnp.abs(centred @ analysis[:, -4:].astype(values.dtype))
         last, before = sizes[:, -2:].sum(1), sizes[:, :-2].sum(1)
-        return last * jnp.where(last < before, jnp.maximum(divide(last, before), 0.05), 1)
+        following = last * jnp.where(last < before, jnp.maximum(divide(last, before), 0.05), 1)
+        return following / self.nodes**0.5  # above the mean size of a Legendre polynomial
 
 
 def subdivide(times: np.ndarray, parts: int) -> np.ndarray:

@@ -43,10 +43,6 @@ class Memory(eqx.Module):
     key: PRNGKeyArray
     edge_features: int = eqx.field(static=True)
 
-    @property
-    def nbytes(self) -> int:
-        return sum(leaf.nbytes for leaf in jax.tree.leaves(self.rows))
-
     def frame(self, piece: Index, t: Scalar) -> Frame:
         rows, zeros = self.rows, jnp.zeros_like(self.rows.share)
         edges = jnp.zeros((0, 1 + self.edge_features), zeros.dtype)
@@ -72,9 +68,9 @@ class Reservoir(eqx.Module):
     """Replay of `per_class` vertices for each output, sampled from all of the past.
 
     A vertex is kept with a chance in proportion to its weight in the integral of past losses
-    (priority sampling), so the replayed loss is unbiased, and exact while everything fits. It is
-    stored without edges, as its row of `Â^hops x`; `hops` defaults to the depth that the model
-    declares, or else 0. A piece is remembered by its last graph.
+    (priority sampling). It is stored without edges, as its row of `Â^hops x`; `hops` defaults to
+    the depth that the model declares, or else 0. A step is remembered by its last graph. For a
+    linear model on a path that holds, the replayed loss is unbiased, and exact while all fits.
     """
 
     per_class: int = eqx.field(static=True)

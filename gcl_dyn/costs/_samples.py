@@ -29,8 +29,7 @@ class Augmentation(Protocol):
 class Samples(eqx.Module):
     """Chunks come from `stored` if it is set, or else are prepared as they are asked for.
 
-    `sampled` stands in for the path's varying fields, which is how the costates differentiate in
-    them. `augment` is a random transform and its key.
+    `augment` is a random transform and its key.
     """
 
     path: Path
@@ -41,7 +40,6 @@ class Samples(eqx.Module):
     chunk_size: int = eqx.field(static=True)
     disjoint: bool = eqx.field(static=True, default=False)
     stored: Stack | None = None
-    sampled: dict[str, Array] | None = None
     augment: tuple[Augmentation, PRNGKeyArray] | None = None
 
     @staticmethod
@@ -67,11 +65,11 @@ class Samples(eqx.Module):
         if self.stored is not None:
             return jax.tree.map(select, self.stored)
         fields = self.fields(select(self.pieces), select(self.times))
-        fields |= jax.tree.map(select, self.sampled or {})
         return self.layout.stack(model, fields, hoist=False, disjoint=self.disjoint)
 
-    def store(self, model: Model) -> "Samples":
-        fields = self.fields(self.pieces, self.times)
+    def store(self, model: Model, given: dict[str, Array] | None = None) -> "Samples":
+        """Prepare every graph now. Stacked fields that are `given` replace the path's."""
+        fields = self.fields(self.pieces, self.times) | (given or {})
         stored = self.layout.stack(model, fields, hoist=True, disjoint=self.disjoint)
         return dataclasses.replace(self, stored=stored)
 

@@ -4,10 +4,10 @@ from ._advance import Learner, Method
 from ._costates import CostateTerm
 from ._course import along
 from ._displaced import Displaced, jump
-from ._integrator import Status
+from ._integrator import PRECISION, Status
 from ._shifts import shifts
 from ._solution import Solution
-from ._solve import PRECISION, checked, costates, fulfil, solve
+from ._solve import checked, costates, fulfil, solve
 from ._stackelberg import Stackelberg
 from ._term import GCLTerm, State, state_norm
 from ._terms import PARTS

@@ -89,7 +89,8 @@ class Method(eqx.Module):
 
         memory = learner.memory
         if self.replay is not None and memory is not None:
-            frame, topology = problem.frame(piece, end), problem.process.topology
+            frame = problem.frame(piece, problem.labelled_time(piece, end))
+            topology = problem.process.topology
             memory = self.replay.absorb(memory, problem.model, frame, topology, start, end)
         step_size = 2 * (end - start) / jnp.maximum(result.steps, 1).astype(end.dtype)
         record = Record(result.end, result.saved, result.steps)

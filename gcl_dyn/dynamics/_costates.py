@@ -6,6 +6,7 @@ graphs from before t. So the state holds the gathered total and, for each quadra
 would have to be taken back; the kernel's weights at t then say how much of each is.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from .._arrays import Scalar, add
-from ..costs import Batch, Context, Cost, Problem, Vector
+from ..costs import Batch, Context, Cost, Layout, Problem, Stack, Vector
 from ..graphs import dense
 from ..policies import AbstractPolicy
 from ._displaced import Displaced
@@ -26,6 +27,7 @@ from ._term import AbstractTaskTerm
 from ._trajectory import AbstractTrajectory, with_velocity
 
 Fields = dict[str, Array]
+_MOST_CHUNKS = 8
 _LEAST_WEIGHT = 1e-12  # a node's sensitivity is its gradient over its weight, so none may be 0
 
 
@@ -53,7 +55,8 @@ class CostateTerm(AbstractTaskTerm):
     policy: AbstractPolicy | None
     effort: Scalar | None
     resolution: Scalar
-    fields: tuple[str, ...] = eqx.field(static=True)
+    sampled: Fields
+    pull_back: Callable[[Stack], tuple[Fields]]
     replayed: bool = eqx.field(static=True)
 
     @staticmethod
@@ -68,27 +71,35 @@ class CostateTerm(AbstractTaskTerm):
         replayed: bool = False,
     ) -> "CostateTerm":
         process, history = problem.process, problem.history
+        layout = history.layout
+        if fields is not None:  # a vertex that the loss does not read still has a costate
+            layout = Layout.whole(
+                process.topology, problem.frame(history.pieces[0], history.times[0]).x
+            )
         fields = process.outline.varying if fields is None else fields
+        # Each chunk adds a gradient the size of the whole past, so there must not be many.
+        chunk_size = history.chunk_size * math.ceil(history.chunks / _MOST_CHUNKS)
 
         def sample(piece: Any, t: Scalar) -> Fields:
             return {name: dense(v) for name, v in problem.frame(piece, t).select(fields).items()}
 
+        varying = tuple(dict.fromkeys(history.varying + fields))
         history = replace(
-            history,
-            stored=None,
-            sampled=jax.vmap(sample)(history.pieces, history.times),
-            varying=tuple(dict.fromkeys(history.varying + fields)),
-            chunk_size=len(history.times),
-            disjoint=False,
+            history, layout=layout, varying=varying, chunk_size=chunk_size, disjoint=False
         )
+        sampled = jax.vmap(sample)(history.pieces, history.times)
+        # The past is prepared once; the field only pulls gradients back through that.
+        stored, pull_back = jax.vjp(
+            lambda given: history.store(problem.model, given).stored, sampled
+        )
+        history = replace(history, stored=stored)
         resolution = 1e-4 * (process.t1 - process.t0) if resolution is None else resolution
         problem, resolution = (
             replace(problem, history=history),
             jnp.asarray(resolution, problem.dtype),
         )
-        return CostateTerm(
-            problem, channels, trajectory, policy, effort, resolution, fields, replayed
-        )
+        parts = trajectory, policy, effort, resolution, sampled, pull_back
+        return CostateTerm(problem, channels, *parts, replayed)
 
     @property
     def costs(self) -> tuple[Cost, ...]:
@@ -102,7 +113,7 @@ class CostateTerm(AbstractTaskTerm):
         return self.channels[channel].memory != "none" and not (self.replayed and channel > 0)
 
     def terminal_state(self) -> Costates:
-        zeros: Any = jax.tree.map(jnp.zeros_like, self.problem.history.sampled)
+        zeros: Any = jax.tree.map(jnp.zeros_like, self.sampled)
         graph, channels = (
             {name: stack[0] for name, stack in zeros.items()},
             range(len(self.channels)),
@@ -148,10 +159,10 @@ class CostateTerm(AbstractTaskTerm):
         )
 
     def _batch(
-        self, problem: Problem, channel: int, t: Scalar, context: Context, sampled: Any
+        self, problem: Problem, channel: int, t: Scalar, context: Context, stored: Any
     ) -> Batch:
         cost, context = self.channels[channel], context if channel > 0 else context.true_past
-        problem = replace(problem, history=replace(problem.history, sampled=sampled))
+        problem = replace(problem, history=replace(problem.history, stored=stored))
         batch = problem.batch(cost, t, context)
         if not self.looks_back(channel):
             return batch
@@ -160,8 +171,13 @@ class CostateTerm(AbstractTaskTerm):
         )
 
     def _weights(self, cost: Cost, t: Scalar, context: Context) -> Array:
-        weights = self.problem.timeline.weights(cost, t, context.piece).ravel()
-        return jnp.where(jnp.abs(weights) < _LEAST_WEIGHT, _LEAST_WEIGHT, weights)
+        """The nodes' weights in J, which are 0 only on panels that have not begun."""
+        timeline = self.problem.timeline
+        weights = timeline.weights(cost, t, context.piece)
+        begun = jnp.arange(len(weights)) <= timeline.panels.panel_at(t, context.piece)
+        return jnp.where(
+            begun[:, None] & (abs(weights) < _LEAST_WEIGHT), _LEAST_WEIGHT, weights
+        ).ravel()
 
 
 @eqx.filter_jit
@@ -169,11 +185,11 @@ def _field(
     term: CostateTerm, t: Scalar, y: Costates, context: Context, path: Callable[[Scalar], Vector]
 ) -> Costates:
     def hamiltonian(
-        weights: Vector, today: Fields, sampled: tuple, memory: Any
+        weights: Vector, today: Fields, stored: tuple, memory: Any
     ) -> tuple[Scalar, Scalar]:
         problem = replace(term.problem, process=Displaced(term.problem.process, today))
         now = replace(context, memory=eqx.combine(memory, context.memory))
-        batches = [term._batch(problem, i, t, now, stack) for i, stack in enumerate(sampled)]
+        batches = [term._batch(problem, i, t, now, stack) for i, stack in enumerate(stored)]
         parameters = problem.parameters(weights)
         if term.policy is None:
             cost = batches[0].value(parameters)
@@ -183,13 +199,13 @@ def _field(
         return cost + y.weights @ term.policy.velocity(weights, ravel_pytree(gradient)[0]), cost
 
     weights, velocity = with_velocity(path, t)
-    sampled = tuple(nodes and term.problem.history.sampled for nodes in y.nodes)
+    stored = tuple(None if nodes is None else term.problem.history.stored for nodes in y.nodes)
     today, memory = (
         jax.tree.map(jnp.zeros_like, y.total),
         eqx.filter(context.memory, eqx.is_inexact_array),
     )
     gradients, running = jax.grad(hamiltonian, (0, 1, 2, 3), has_aux=True)(
-        weights, today, sampled, memory
+        weights, today, stored, memory
     )
     in_weights, total, in_nodes, in_memory = gradients
     if term.effort is not None:
@@ -203,10 +219,11 @@ def _field(
             nodes.append(None)
             expired.append(None)
             continue
-        node_weights = term._weights(cost, t, context)
+        (gradient,), node_weights = term.pull_back(gradient), term._weights(cost, t, context)
+        node_weights = jnp.where(node_weights == 0, 1, node_weights)
         total = add(total, _combine(jnp.ones_like(node_weights), gradient))
         lagging = term._before(cost, t - cost.timescale, context) / node_weights
-        expired.append(window and _combine(lagging, gradient))
+        expired.append(None if window is None else _combine(lagging, gradient))
         if cost.memory == "mean":
             # The sum grows like log(t - t0); nobody reads it below the resolution.
             node_weights = node_weights * jnp.maximum(

@@ -113,7 +113,10 @@ def along(
     schedule = Schedule.of(term.problem.process, term.trajectory.cuts)
     segments, index = schedule.segments(saves, side)
     record, outcome = _along(
-        term, integrator.explicit(), segments, None if best is None else best.outcome
+        term,
+        integrator.explicit() if integrator.fixed else integrator,
+        segments,
+        None if best is None else best.outcome,
     )
     return Course(term, schedule, record, index, outcome, term.trajectory, best)
 

@@ -16,6 +16,8 @@ from .._errors import InputError, SolveError, count, number
 from ._stackelberg import Stackelberg
 from ._term import state_norm
 
+PRECISION = "highest"  # of matrix products: TF32's errors would exceed the tolerances
+
 
 class Status(enum.IntEnum):
     SUCCESS = 0

@@ -37,6 +37,7 @@ def measure(recipe: Recipe, course: Course, saves: np.ndarray) -> Measured:
     segments = np.concatenate([row, ends, [0]])
     closing = np.concatenate([at_end, np.ones(len(ends), bool), [False]])
     nodes = course.cost.memory != "none" or recipe.integrator.discrete
+    nodes |= course.optimum is not None and not recipe.process.outline.hold
     nodes |= (
         recipe.cost.memory != "none" and recipe.replay is None and not recipe.process.outline.hold
     )
@@ -83,7 +84,9 @@ def _measure(
     outcome = outcome.then(earliest(~jnp.isfinite(seen.cost), Status.NOT_FINITE))
 
     panels = problem.timeline.panels
-    errors = jnp.nan_to_num(excess(integrator, seen.error, seen.level), nan=0, posinf=0)
+    errors = jnp.nan_to_num(
+        excess(problem, integrator, panels, seen.error, seen.level), nan=0, posinf=0
+    )
     errors = jnp.where(
         (outcome.status == 0) | (times < outcome.time)[:, None] | (times == times[-1])[:, None],
         errors,

@@ -31,7 +31,8 @@ def observe(
     problem: Problem, cost: Cost, t: Scalar, piece: Index, weights: Vector, *, nodes: bool
 ) -> Observation:
     """Today's graph is read exactly. `nodes` says whether the solve relied on the quadrature."""
-    frame, loss = problem.frame(piece, t), problem.loss(cost, problem.seen[piece])
+    frame = problem.frame(piece, problem.labelled_time(piece, t))
+    loss = problem.loss(cost, problem.seen[piece])
     outputs, panels = problem.outputs(weights, frame), problem.timeline.panels
     today, blank = (task_loss(loss(o, frame.y), frame) for o in (outputs, jnp.zeros_like(outputs)))
 

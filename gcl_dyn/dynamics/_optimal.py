@@ -50,9 +50,7 @@ def optimum(
 ) -> Optimum:
     model = problem.model
     if is_exact(model, problem.loss(cost, problem.seen).kind, policy):
-        trajectory, outcome = exact(
-            problem, cost, policy, integrator.explicit(), saves, dense_steps
-        )
+        trajectory, outcome = exact(problem, cost, policy, integrator, saves, dense_steps)
         return Optimum(trajectory, outcome, np.True_, convex=True)
     if not policy.priced and not traced(cost.ridge) and np.asarray(cost.ridge) == 0:
         raise InputError(

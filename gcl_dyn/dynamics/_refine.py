@@ -18,11 +18,9 @@ _MOST_PANELS = 128  # for one piece
 
 
 def first_quadrature(process: AbstractProcess, rtol: float) -> Quadrature:
-    """Enough nodes for a gentle drift: about two for each digit, and more for many digits."""
+    """Enough nodes for a gentle drift: four for each digit, which also fills vector lanes."""
     digits = -math.log10(max(rtol, 64 * np.finfo(jnp.result_type(float)).eps))
-    return Quadrature.of(
-        process, int(np.clip(max(2 * round(digits), 4 * round(digits) - 12), 6, 24))
-    )
+    return Quadrature.of(process, 4 * int(np.clip(round(digits) - 1, 2, 6)))
 
 
 def anticipate(problem: Problem, cost: Cost, integrator: Integrator) -> Quadrature:
@@ -35,10 +33,18 @@ def anticipate(problem: Problem, cost: Cost, integrator: Integrator) -> Quadratu
     return refine(problem, cost, integrator, dict.fromkeys(range(problem.process.pieces), weights))
 
 
-def excess(integrator: Integrator, error: Any, level: Any) -> Array:
-    """An error in a loss of this level, in units of the tolerance."""
-    rtol = jnp.maximum(integrator.rtol, 64 * np.finfo(error.dtype).eps).astype(error.dtype)
-    return error / (integrator.atol.astype(error.dtype) + rtol * level)
+def excess(
+    problem: Problem, integrator: Integrator, panels: Quadrature, error: Any, level: Any
+) -> Array:
+    """Each panel's error in a loss of this level, in units of the tolerance."""
+    # Bisection cannot get below the rounding of the loss, nor that of the nodes' times.
+    times = problem.process.breakpoints
+    blur = np.maximum(abs(times[:-1]), abs(times[1:])) / np.diff(times)
+    floor = jnp.asarray(np.finfo(error.dtype).eps * (64 + 4 * blur), error.dtype)[panels.pieces]
+    rtol = jnp.maximum(integrator.rtol.astype(error.dtype), floor)
+    return error / (
+        integrator.atol.astype(error.dtype) + jnp.broadcast_to(rtol, level.shape) * level
+    )
 
 
 def piece_totals(
@@ -91,4 +97,4 @@ def _probe(
     losses = dataclasses.replace(problem, history=history).node_losses(
         loss, weights, jnp.ones_like(panel.times)
     )
-    return excess(integrator, panel.error(losses), jnp.abs(losses).mean(1))[0]
+    return excess(problem, integrator, panel, panel.error(losses), jnp.abs(losses).mean(1))[0]

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from .._arrays import Scalar, cast
+from .._arrays import Scalar, cast, divide
 from ..costs import Cost, Problem, Timeline, Vector
 from ..policies import Optimal
 from ..processes import Index
@@ -70,7 +70,8 @@ class Quadratic(eqx.Module):
         matrix, least = self.limit_at(t, piece)[0], 100 * np.finfo(t.dtype).eps
 
         def by_spectrum() -> Array:
-            spectrum = jnp.linalg.eigvalsh(matrix)
+            scale = divide(1, jnp.sqrt(jnp.abs(jnp.diag(matrix))))  # features' units do not matter
+            spectrum = jnp.linalg.eigvalsh(matrix * jnp.outer(scale, scale))
             return spectrum[0] <= least * spectrum[-1]
 
         return jax.lax.cond(self.cost.ridge > least * jnp.trace(matrix), lambda: False, by_spectrum)

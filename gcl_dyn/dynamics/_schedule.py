@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from .._errors import InputError, count, increasing
+from .._arrays import check_time
+from .._errors import count, increasing
 from ..processes import AbstractProcess
 
 
@@ -57,20 +58,23 @@ class Schedule:
         padded[row, column] = saves
         return Segment(self.pieces, times[:-1], times[1:], padded), (row, column)
 
-    def save_times(self, save_at: Any) -> np.ndarray:
+    def save_times(self, save_at: Any, origin: float) -> np.ndarray:
         """A number of evenly spaced times, or the times themselves."""
         first, last = self.cuts[0], self.cuts[-1]
         if np.ndim(save_at) == 0:
             return snap(np.linspace(first, last, count("save_at", save_at, 2)), self.times)
-        times = snap(increasing("save_at", save_at), self.times)
-        for t in times[(times < first) | (times > last)][:1]:
-            raise InputError(f"save_at has {t:g}, but the process runs from {first:g} to {last:g}.")
-        return times
+        times = increasing("save_at", save_at)
+        check_time("save_at", times, self.cuts, origin)
+        return np.unique(snap(np.clip(times, first, last), self.times))
 
 
 def snap(times: np.ndarray, grid: np.ndarray) -> np.ndarray:
     """Move onto the grid those times that only rounding keeps off it."""
     after = np.clip(np.searchsorted(grid, times), 1, len(grid) - 1)
     nearest = grid[after - (times - grid[after - 1] < grid[after] - times)]
-    rounding = 4 * np.finfo(jnp.result_type(float)).eps * np.abs(nearest)
+    rounding = (
+        4
+        * np.finfo(jnp.result_type(float)).eps
+        * np.maximum(abs(nearest), grid[after] - grid[after - 1])
+    )
     return np.where(np.abs(times - nearest) <= rounding, nearest, times)

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 from .._arrays import Scalar, cast, take
 from ..costs import Cost, Problem, Vector
 from ..graphs import SOURCES
-from ._integrator import Integrator, Outcome
+from ._integrator import PRECISION, Integrator, Outcome
 from ._observe import task_loss
 from ._schedule import Schedule, Segment
 from ._solution import Solution
@@ -35,7 +35,8 @@ def shifts(solution: Solution) -> dict[str, np.ndarray]:
     schedule = Schedule.of(recipe.process, trajectory.cuts)
     segments, index = schedule.segments(np.asarray(solution.t), recipe.side)
     arguments = course.problem, course.cost, trajectory, recipe.integrator.explicit()
-    (totals, rates), outcome = jax.device_get(_shifts(*arguments, segments, index))
+    with jax.default_matmul_precision(PRECISION):
+        (totals, rates), outcome = jax.device_get(_shifts(*arguments, segments, index))
     outcome.check(recipe.process.outline.clock.origin)
     series = {f"shift_{part}": rates[:, i] for i, part in enumerate(PARTS)}
     return series | {f"shifted_{part}": totals[:, i] for i, part in enumerate(PARTS)}
@@ -98,10 +99,15 @@ def _shifts(
         graph_jump, weight_jump, drift = results.end
         # The line does not see the classes grow, nor a loss start from having no labels.
         new_frame = problem.frame(piece, start)
-        change = loss(new_frame.select(varying), old_weights) - loss({}, old_weights, earlier)
+        after, before = (
+            loss(problem.frame(k, problem.labelled_time(k, start)).select(varying), old_weights, k)
+            for k in (piece, earlier)
+        )
         unseen = (problem.seen[earlier] != problem.seen[piece]).any()
         unseen |= (old_frame.present @ old_frame.train) * (new_frame.present @ new_frame.train) == 0
-        graph_jump = graph_jump.at[PARTS.index("targets")].add(unseen * (change - graph_jump.sum()))
+        graph_jump = graph_jump.at[PARTS.index("targets")].add(
+            unseen * (after - before - graph_jump.sum())
+        )
 
         opened = total + graph_jump + weight_jump
         totals = opened[None] + results.saved[_TIME]

@@ -14,7 +14,7 @@ from .._errors import InputError, choice
 from ..models import Model
 from ..policies import AbstractPolicy, Optimal
 from ._course import Course, Recipe, run
-from ._integrator import Outcome
+from ._integrator import PRECISION, Outcome
 from ._observe import performance_matrix
 from ._trajectory import AbstractTrajectory
 
@@ -93,7 +93,10 @@ class Solution(eqx.Module):
         steps = 2 ** math.ceil(
             math.log2(max(64, 1.25 * np.max(np.asarray(self.course.record.steps))))
         )
-        course = run(self.recipe, self.course.problem.timeline.panels, np.asarray(self.t), steps)
+        with jax.default_matmul_precision(PRECISION):
+            course = run(
+                self.recipe, self.course.problem.timeline.panels, np.asarray(self.t), steps
+            )
         course.outcome.check(self.recipe.process.outline.clock.origin)
         return course
 
@@ -110,7 +113,8 @@ class Solution(eqx.Module):
         choice("split", split, self.scores)
         last = np.flatnonzero(np.diff(self.course.schedule.pieces, append=-1))
         weights: Any = np.asarray(self.course.record.end.weights)[last]
-        matrix = np.asarray(performance_matrix(self.course.problem, weights, split))
+        with jax.default_matmul_precision(PRECISION):
+            matrix = np.asarray(performance_matrix(self.course.problem, weights, split))
         return matrix if int(self.outcome.status) == 0 else matrix * np.nan
 
     @property

@@ -18,18 +18,17 @@ from ..policies import AbstractPolicy, Descent, Optimal
 from ..processes import AbstractProcess
 from ._answerable import why_no_terms
 from ._course import Course, Recipe, run
-from ._integrator import Integrator, Outcome, Status
+from ._integrator import PRECISION, Integrator, Outcome, Status
 from ._measure import Measured, measure
 from ._refine import anticipate, first_quadrature, refine
 from ._schedule import Schedule
 from ._solution import SERIES, Solution
 from ._terms import backward_pass
-from ._trajectory import AbstractTrajectory, Held
+from ._trajectory import AbstractTrajectory
 
 _DENSE_NUMBERS = 2**25  # what dense output may hold at first; it grows if the steps need more
 _REFINEMENTS = 4
 _TIGHT = 1e-6  # below this tolerance the first quadrature is seldom enough
-PRECISION = "highest"  # of matrix products: TF32's errors would exceed the tolerances
 
 
 def solve(
@@ -94,9 +93,7 @@ def solve(
             fulfil(recipe, quadrature, saves, dense=dense, progress=progress), notes=notes
         )
         if wanted and (traced(solution.outcome) or int(solution.outcome.status) == 0):
-            backward = backward_pass(recipe, solution.course, saves, solution.cost)
-            series, outcome = _spoil(solution.outcome, *backward)
-            solution = replace(solution, terms=series, outcome=outcome)
+            solution = _with_terms(solution, required=terms != "auto")
     return checked(solution) if throw else solution
 
 
@@ -159,6 +156,17 @@ def costates(solution: Solution) -> dict[str, np.ndarray]:
     return jax.device_get(series)
 
 
+def _with_terms(solution: Solution, required: bool) -> Solution:
+    try:
+        backward = backward_pass(solution.recipe, solution.course, solution.t, solution.cost)
+    except InputError as error:  # they would not fit in memory
+        if required:
+            raise
+        return replace(solution, notes=(f"The terms were left out. {error}",))
+    series, outcome = _spoil(solution.outcome, *backward)
+    return replace(solution, terms=series, outcome=outcome)
+
+
 @jax.jit
 def _spoil(forward: Outcome, series: dict, backward: Outcome) -> tuple[dict, Outcome]:
     finite = jnp.isfinite(jnp.stack(list(series.values()))).all()
@@ -199,18 +207,25 @@ def _recipe(
     parts = process.outline.steps if integrator.discrete or replay else 1
     parts = parts if steps is None else count("steps", steps)
     schedule = Schedule.of(process, subdivide(process.breakpoints, parts))
+    if replay is not None and len(schedule) == 1 and not process.outline.hold:
+        raise InputError(
+            "A replay memory fills between steps, and this path is one step. Give the process "
+            "more breakpoints, or give steps."
+        )
     return Recipe(process, model, cost, policy, evaluation, replay, integrator, schedule)
 
 
 def _save_times(recipe: Recipe, save_at: Any, terms: bool) -> np.ndarray:
     schedule, process = recipe.schedule, recipe.process
-    if isinstance(recipe.policy, Held):
+    if isinstance(recipe.policy, AbstractTrajectory):
         schedule = Schedule.of(process, recipe.policy.cuts)
     if save_at is None and recipe.side == "left":
         return schedule.times
-    times = schedule.save_times(101 if save_at is None else save_at)
+    times = schedule.save_times(101 if save_at is None else save_at, process.outline.clock.origin)
     if terms and recipe.side == "left":
         return np.union1d(times, schedule.times[:-1])
+    if terms and isinstance(recipe.policy, AbstractTrajectory) and not recipe.policy.continuous:
+        times = np.union1d(times, schedule.times[1:-1])
     if save_at is None:
         return np.union1d(times, process.breakpoints)
     return np.union1d(times, process.jumps) if terms else times
@@ -218,6 +233,8 @@ def _save_times(recipe: Recipe, save_at: Any, terms: bool) -> np.ndarray:
 
 def _first_capacity(recipe: Recipe) -> int:
     """Dense output is allocated for every step that may come, about eight states a step."""
+    if traced((recipe, jax.device_put(0))):  # there will be no second try
+        return recipe.integrator.max_steps
     size = sum(
         leaf.size for leaf in jax.tree.leaves(eqx.filter(recipe.model, eqx.is_inexact_array))
     )

@@ -132,7 +132,10 @@ def _unabsorb(
     problem = term.problem
 
     def absorb(floats: Any, offset: Fields) -> Any:
-        frame = cast(Displaced(problem.process, offset).frame(piece, end), problem.dtype)
+        frame = cast(
+            Displaced(problem.process, offset).frame(piece, problem.labelled_time(piece, end)),
+            problem.dtype,
+        )
         before, topology = eqx.combine(floats, memory), problem.process.topology
         after = replay.absorb(before, problem.model, frame, topology, start, end)
         return eqx.filter(after, eqx.is_inexact_array)

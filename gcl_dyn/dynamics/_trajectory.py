@@ -11,7 +11,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
-from .._arrays import Scalar, keep_within, take
+from .._arrays import Scalar, check_time, keep_within, take
 from .._errors import increasing
 from ..costs import Vector
 
@@ -35,6 +35,7 @@ class AbstractTrajectory(eqx.Module):
         return self.segment((t >= inner if side == "right" else t > inner).sum())
 
     def __call__(self, t: Any) -> Vector:
+        check_time("t", t, self.cuts)
         t = jnp.asarray(t, float)
         return self.around(t)(t)
 
@@ -50,6 +51,7 @@ class Held(AbstractTrajectory):
         return eqx.Partial(_constant, self.weights[index])
 
     def __call__(self, t: Any) -> Vector:
+        check_time("t", t, self.cuts)
         t = jnp.asarray(t, float) if not isinstance(t, jax.Array) else t
         return jnp.where(t > self.cuts[0], self.around(t, "left")(t), self.initial)
 

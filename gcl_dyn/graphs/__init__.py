@@ -1,12 +1,11 @@
 """Graphs on `jraph.GraphsTuple`, and the sparse operator that multiplies by them."""
 
 from ._blocks import Blocks
-from ._checks import check_arrays
+from ._checks import SPLITS, check_arrays
 from ._frame import (
     EDGE_FIELDS,
     FIELDS,
     SOURCES,
-    SPLITS,
     VERTEX_FIELDS,
     Features,
     Frame,

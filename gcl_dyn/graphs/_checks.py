@@ -10,7 +10,7 @@ import scipy.sparse
 from .._arrays import traced
 from .._errors import InputError
 
-_SPLITS = ("train", "validation", "test")
+SPLITS = ("train", "validation", "test")
 
 
 def check_arrays(
@@ -34,7 +34,7 @@ def check_arrays(
     classes = arrays["y"].dtype.kind in "iub"
     shapes = dict(receivers=(edges,), phi=(edges,), edge_x=(edges, "edge features"))
     shapes |= dict(y=(vertices,) if classes else (vertices, "outputs"), present=(vertices,))
-    for name, shape in (shapes | dict.fromkeys(_SPLITS, (vertices,))).items():
+    for name, shape in (shapes | dict.fromkeys(SPLITS, (vertices,))).items():
         if name in arrays:
             _check_shape(name, arrays[name], shape, None if name == "receivers" else snapshots)
     for name, array in arrays.items():
@@ -101,7 +101,7 @@ def _check_values(name: str, array: Any, vertices: int) -> None:
         require(lambda a: (a.astype(np.int64) >= -1) & (a < 2**20), "classes from 0, or -1")
     elif name == "y":
         require(lambda a: ~(np.abs(a) > np.float64(largest)), "finite, or NaN for no label")
-    elif name in ("present", *_SPLITS):
+    elif name in ("present", *SPLITS):
         require(lambda a: (a >= 0) & (a <= 1), "between 0 and 1")
     else:
         require(lambda a: np.abs(a) <= np.float64(largest), "finite")

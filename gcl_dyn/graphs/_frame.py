@@ -14,12 +14,11 @@ from jaxtyping import Array, Float
 
 from .._arrays import to_device, traced
 from .._errors import InputError
-from ._checks import check_arrays
+from ._checks import SPLITS, check_arrays
 from ._sparse import SparseMatrix
 from ._topology import Topology
 
 Features = Float[Array, "vertices features"] | SparseMatrix
-SPLITS = ("train", "validation", "test")
 VERTEX_FIELDS = ("x", "y", "present", *SPLITS)
 EDGE_FIELDS = ("phi", "edge_x")
 

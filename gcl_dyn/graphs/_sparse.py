@@ -135,24 +135,37 @@ def _multiply_columns(
 # Lowerings
 
 
+def _unfused(lowering: Any, first: Array, second: Array, *leaves: Array) -> Array:
+    """On a CPU, XLA would fuse the neighbouring work into the gathers, and redo it for each entry.
+
+    It ignores an optimisation barrier there, but not a branch that it cannot predict.
+    """
+    result = jax.eval_shape(lowering, first, second, *leaves)
+    return jax.lax.cond(
+        _pattern(leaves).by_row.starts[0] == 0,
+        lambda: lowering(first, second, *leaves),
+        lambda: jnp.zeros(result.shape, result.dtype),
+    )
+
+
 def _gather(array: Array, index: Any) -> Array:
     return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _multiply_by_segments(values: Array, x: Array, *leaves: Array) -> Array:
     order, rows, columns, starts = _pattern(leaves).by_row
-    # The stack goes last, where it fills the vector lanes that a narrow `x` leaves empty.
-    messages = _gather(x.transpose(1, 2, 0), columns) * _gather(values.T, order)[:, None]
+    # The stack goes inside, where it fills the vector lanes that a narrow `x` leaves empty.
+    messages = _gather(x.swapaxes(0, 1), columns) * _gather(values.T, order)[..., None]
     sums = jax.ops.segment_sum(
         messages, rows, len(starts) - 1, indices_are_sorted=True, mode="promise_in_bounds"
     )
-    return sums.transpose(2, 0, 1)
+    return sums.swapaxes(0, 1)
 
 
 def _multiply_on_cpu(values: Array, x: Array, *leaves: Array) -> Array:
     stack, size, width = x.shape
     if width <= 4 or values.size == 0:
-        return _multiply_by_segments(values, x, *leaves)
+        return _unfused(_multiply_by_segments, values, x, *leaves)
     by_row = _pattern(leaves).by_row
     blocks = _sorted_blocks(_Sorted(*(jnp.tile(leaf, (stack, 1)) for leaf in by_row)), size)
     # The native kernel is four times slower unless the width is a multiple of 8.
@@ -163,10 +176,11 @@ def _multiply_on_cpu(values: Array, x: Array, *leaves: Array) -> Array:
 
 
 def _pair_by_gathers(y: Array, x: Array, rows: Array, columns: Array, *_: Array) -> Array:
-    y, x = (_gather(side.swapaxes(0, 1), at) for side, at in ((y, rows), (x, columns)))
-    if x.shape[-1] <= 8:  # XLA fuses a written-out sum with the gathers, but not a reduction
-        return reduce(jnp.add, (y[..., i] * x[..., i] for i in range(x.shape[-1]))).T
-    return (y * x).sum(-1).T
+    if x.shape[-1] > 32:
+        return (_gather(y.swapaxes(0, 1), rows) * _gather(x.swapaxes(0, 1), columns)).sum(-1).T
+    # XLA fuses a written-out sum with its gathers; a reduction would store them all first.
+    products = (_gather(a, rows) * _gather(b, columns) for a, b in zip(y.T, x.T, strict=True))
+    return reduce(jnp.add, products).T
 
 
 # Batching
@@ -259,6 +273,8 @@ _register(
     _multiply_p, _multiply_by_segments, lambda x, p: (x[0], p.shape[0], x[2]), _transpose_multiply
 )
 _register(_pair_p, _pair_by_gathers, lambda x, p: (x[0], p.rows.shape[0]), _transpose_pair)
-mlir.register_lowering(
-    _multiply_p, mlir.lower_fun(_multiply_on_cpu, multiple_results=False), platform="cpu"
-)
+for _primitive, _lowering in (
+    (_multiply_p, _multiply_on_cpu),
+    (_pair_p, partial(_unfused, _pair_by_gathers)),
+):
+    mlir.register_lowering(_primitive, mlir.lower_fun(_lowering, False), platform="cpu")

@@ -64,10 +64,15 @@ class GCN(AbstractConvolution):
     def finish(self, z: Array, hops: Sequence[SparseMatrix]) -> Array:
         for layer, weight in enumerate(self.weights):
             if layer > 0:
-                h, hop = ACTIVATIONS[self.activation](z), hops[layer - 1]
-                # Propagate on the narrow side of W.
-                first = weight.shape[0] < weight.shape[1]
-                z = (hop @ h) @ weight if first else hop @ (h @ weight)
+                z = _convolve(hops[layer - 1], ACTIVATIONS[self.activation](z), weight)
             if self.biases:
                 z = z + self.biases[layer].reshape((1,) * (z.ndim - 1) + (-1,))
         return z
+
+
+def _convolve(hop: SparseMatrix, h: Array, weight: Array) -> Array:
+    """`Â h W`, in the order with less arithmetic. A pruned hop has fewer rows than columns."""
+    (rows, columns), entries, (inputs, outputs) = hop.shape[-2:], hop.values.shape[-1], weight.shape
+    if entries * inputs + rows * weight.size < columns * weight.size + entries * outputs:
+        return (hop @ h) @ weight
+    return hop @ (h @ weight)

@@ -11,7 +11,7 @@ import jraph
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from .._arrays import Scalar
+from .._arrays import Scalar, check_time
 from .._errors import InputError, increasing
 from ..graphs import FIELDS, Frame, Topology
 
@@ -97,8 +97,9 @@ class AbstractProcess(eqx.Module):
             return (frame.present * frame.train) @ jnp.abs(frame.y)
 
         start, end = self.span(piece)
-        fractions = np.linspace(0, 1, 3 if self.outline.hold else 11, dtype=start.dtype)[1:-1]
-        return jax.lax.map(mass, start + (end - start) * fractions).sum(0) > 0
+        fractions = np.array([0.5] if self.outline.hold else np.linspace(0, 1, 11), start.dtype)
+        # A class that only begins at the end can have a little mass there, by rounding.
+        return jax.lax.map(mass, start + (end - start) * fractions).sum(0) > 1e-6
 
     @property
     def breakpoints(self) -> np.ndarray:
@@ -148,6 +149,7 @@ class AbstractProcess(eqx.Module):
 
     def graph(self, t: Any) -> jraph.GraphsTuple:
         """`G(t)`, in the form that `gcl_dyn.graph` makes."""
+        check_time("t", t, self.outline.breakpoints, self.outline.clock.origin)
         return _graph(self, jnp.asarray(t, float))
 
 

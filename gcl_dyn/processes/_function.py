@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 import jraph
 import numpy as np
+import scipy.sparse
 
 from .._arrays import Scalar, keep_within, traced
 from .._errors import InputError, count, flag, increasing
-from ..graphs import SPLITS, Frame, Topology, graph_fields
+from ..graphs import FIELDS, SPLITS, Frame, Topology, graph_fields
 from ._base import AbstractProcess, Index, Outline
 
 
@@ -20,6 +21,7 @@ class FromFunction(AbstractProcess):
     - `breakpoints`: t0, every time at which the function jumps or has a kink, and T.
     - `classes`: how many there are, if the labels are classes (integers or probabilities).
     - `hold`: promise that the function is constant between breakpoints, which is faster.
+    - `steps`: how many discrete steps, or updates of a replay memory, each piece gets by default.
 
     The senders and receivers must not change: switch an edge off with `phi = 0`. To differentiate
     in the function's parameters, or to change them without compiling again, make it an
@@ -37,6 +39,7 @@ class FromFunction(AbstractProcess):
         *,
         classes: int | None = None,
         hold: bool = False,
+        steps: int = 1,
     ) -> None:
         times = increasing("breakpoints", breakpoints, 2)
         samples = np.append(times[0], (times[:-1] + times[1:]) / 2)
@@ -56,6 +59,9 @@ class FromFunction(AbstractProcess):
             first["y"].shape[1] if classes is None else classes,
             classes is not None,
             hold=hold,
+            # SciPy's sparse features cannot depend on a traced time.
+            varying=tuple(name for name in FIELDS if not scipy.sparse.issparse(first[name])),
+            steps=count("steps", steps),
             splits=tuple(
                 name
                 for name in SPLITS[1:]

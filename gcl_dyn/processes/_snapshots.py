@@ -39,8 +39,8 @@ class Snapshots(AbstractProcess):
     `hold` the last snapshot lasts as long as the one before it, and a lone one lasts 1. Under
     `linear` the path ends at the last time; it reads the next snapshot, so it cannot forecast.
 
-    Times far from 0, such as Unix times, are counted from the first one, which is kept as
-    `outline.clock.origin`.
+    Times far from 0, such as years or Unix times, would blur in float32. They are counted from
+    the first one, which is kept as `outline.clock.origin`.
     """
 
     topology: Topology
@@ -96,7 +96,7 @@ class Snapshots(AbstractProcess):
                 array = to_device(array if array.dtype.kind in "fb" else array.astype(float))
             (self.changing if stacked else self.constant)[name] = jax.device_put(array)
 
-        if abs(times[0]) > 100 * max(times[-1] - times[0], 0 if len(times) > 1 else 1):
+        if abs(times[0]) > max(np.ptp(times), 32 * min(np.diff(times), default=1)):
             clock = dataclasses.replace(clock, origin=clock.origin + float(times[0]))
             times = times - times[0]
         if hold:

@@ -67,8 +67,8 @@ def test_the_error_estimate_is_near_the_error(frequency):
     panels = gcl.Quadrature.between(np.array([0.0, 1.0]), np.zeros(1), 8)
     values, times = np.sin(frequency * np.asarray(panels.times) + 1), np.linspace(0, 1, 50)
     fitted = np.polynomial.Polynomial.fit(np.asarray(panels.times)[0], values[0], 7)
-    error = np.abs(fitted(times) - np.sin(frequency * times + 1)).max()
-    assert error / 2 < panels.error(jnp.asarray(values))[0] < 30 * error
+    error = np.abs(fitted(times) - np.sin(frequency * times + 1)).mean()
+    assert error < panels.error(jnp.asarray(values))[0] < 30 * error
 
 
 @pytest.mark.parametrize(
