@@ -1,6 +1,7 @@
 """The `gcl-dyn` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import argparse
+import gc
 import json
 import os
 import sys
@@ -11,6 +12,8 @@ from typing import Any
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0, 1 for a numerical failure, or 2 for a mistake in the input."""
     arguments = _parser().parse_args(argv)
+    if argv is None:  # the process is ours; importing and tracing spend a tenth of it collecting
+        gc.set_threshold(200_000)
     from ._errors import InputError, SolveError
 
     try:
@@ -123,6 +126,7 @@ def _cache_compilations() -> None:
     """Let later runs of the same shapes skip compiling. The setting is global, so it is here."""
     import jax
 
+    jax.config.update("jax_include_full_tracebacks_in_locations", False)  # they slow lowering
     # JAX caches nothing that calls the host, as Equinox's checks do. This, set before Equinox is
     # imported, makes them give NaN instead, which `solve` reports as a failure.
     os.environ.setdefault("EQX_ON_ERROR", "nan")

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._arrays import Scalar, cast
+from .._arrays import cast
 from ..costs import Cost, Problem, Quadrature, Reservoir
 from ..models import Model
 from ..policies import AbstractPolicy, Optimal
@@ -130,15 +130,12 @@ def _along(
         weights = term.trajectory.around((start + end) / 2)
         context = replace(term.problem.context(piece), weights=weights)
 
-        def read(t: Scalar, value: Scalar, _: Any) -> State:
-            held = isinstance(term.trajectory, Held)
-            return State(term.trajectory(t) if held else weights(t), -value)
-
         zero = jnp.zeros_like(start)
-        result = integrator.adapt(
-            term, start, end, zero, context, saves=saves, read=read, kinks=term.kinks
-        )
-        return Record(State(weights(end), -result.end), result.saved, result.steps), result.outcome
+        result = integrator.adapt(term, start, end, zero, context, saves=saves, kinks=term.kinks)
+        read = term.trajectory if isinstance(term.trajectory, Held) else weights
+        along = jax.lax.map(lambda t: read(t), jnp.append(saves, end))
+        states = State(along[-1], -result.end), State(along[:-1], -result.saved)
+        return Record(*states, result.steps), result.outcome
 
     record, outcomes = jax.lax.map(integrate, segments)
     return record, outcomes.first() if earlier is None else earlier.then(outcomes.first())

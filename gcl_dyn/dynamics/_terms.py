@@ -1,12 +1,15 @@
 """The terms of the GCL ODE at the save times, from one backward pass."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import diffrax
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from .._arrays import Scalar, add, cast, take, traced
@@ -92,19 +95,25 @@ def _backward(
         replayed=replay is not None,
     )
 
-    def read(t: Any, y: Costates, context: Context) -> tuple:
-        return y.weights, term.data_costates(t, y, context), term.overhang(t, y, context)
-
     def retreat(y: Costates, record: tuple[Segment, Any]) -> tuple[Costates, tuple]:
         (piece, start, end, saves), memory = record
         if replay is not None:
             y = _unabsorb(term, replay, memory, y, piece, start, end)
         weights = trajectory.around((start + end) / 2)
         context = Context(piece, problem.seen[piece], start, memory, weights)
-        result = integrator.adapt(
-            term, end, start, y, context, saves=saves[::-1], read=read, kinks=term.kinks
-        )
-        return result.end, (take(result.saved, slice(None, None, -1)), result.outcome)
+        # Diffrax compiles a dozen kernels for each leaf of a state, so it gets two.
+        packed, unpack = _pack(y)
+
+        def field(t: Any, packed: tuple, _: Any) -> tuple:
+            return _pack(term.vf(t, unpack(packed), context))[0]
+
+        def read(t: Any, packed: tuple, _: Any) -> tuple:
+            y = unpack(packed)
+            return y.weights, term.data_costates(t, y, context), term.overhang(t, y, context)
+
+        options: dict[str, Any] = dict(saves=saves[::-1], read=read, kinks=term.kinks)
+        result = integrator.adapt(diffrax.ODETerm(field), end, start, packed, **options)
+        return unpack(result.end), (take(result.saved, slice(None, None, -1)), result.outcome)
 
     memories = course.record.memory if replay is not None else None
     unread = jax.tree.map(
@@ -123,6 +132,12 @@ def _backward(
 
     series = jax.lax.map(at_save, (course.index, lagged, cost))
     return series, take(outcomes, slice(None, None, -1)).first()
+
+
+def _pack(y: Costates) -> tuple[tuple[Array, Array], Callable[[tuple], Costates]]:
+    """The weights' costate, and one vector with all the rest."""
+    rest, unravel = ravel_pytree(y._replace(weights=None))
+    return (y.weights, rest), lambda packed: unravel(packed[1])._replace(weights=packed[0])
 
 
 def _unabsorb(

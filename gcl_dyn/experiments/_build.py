@@ -12,7 +12,6 @@ import jraph
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from .. import datasets
 from .._errors import InputError, count, increasing, number
 from ..costs import Quadrature
 from ..processes import AbstractProcess, EventStream, Snapshots
@@ -66,7 +65,14 @@ def build(experiment: Table, member: int = 0, data: Any = None) -> dict[str, Any
 
 def build_policy(table: Table, seed: int, where: str = "policy") -> Any:
     keyless = dict(key=None) if table.get("random_start") is False else {}
-    return _make("policy", table, seed, where=where, **keyless)
+    policy = _make("policy", table, seed, where=where, **keyless)
+    playing = [move for move in getattr(policy, "moves", ()) if float(policy.radius[move]) > 0]
+    if not playing or len(playing) == len(policy.moves):
+        return policy
+    # A move of radius 0 only adds to the weight of J in H, so it need not be compiled.
+    idle = sum(float(policy.beta[move]) for move in policy.moves if move not in playing)
+    beta = {move: float(policy.beta[move]) / (1 + idle) for move in playing}
+    return _make("policy", table | dict(moves=playing, beta=beta), seed, where=where, **keyless)
 
 
 def read(experiment: Table) -> Any:
@@ -78,6 +84,8 @@ def read(experiment: Table) -> Any:
         return None
     if not table["path"]:
         raise InputError(f"{where}.path is empty; it must name a file or folder.")
+    from .. import datasets  # slow to import, and a synthetic process does not need it
+
     options = table["read"]
     if table.get("interpolation", "hold") != "hold":
         options = options | dict(interpolation=table["interpolation"])

@@ -6,6 +6,7 @@ import hashlib
 import io
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,9 @@ def run(
             f"Cannot write to {folder}: {nearest} is not a folder that you may change."
         )
 
-    result = solve(experiment, progress=progress, data=data)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: plot.figure)  # Matplotlib loads while XLA compiles
+        result = solve(experiment, progress=progress, data=data)
     result.attrs |= dict(format_version=FORMAT_VERSION, fingerprint=fingerprint)
     summary = summarise(result)
     contents = {

@@ -51,7 +51,9 @@ def _member(
     def learner(table: Table) -> dynamics.Solution:
         """Solved in the same shapes as the main policy, whose compiled code it can then use."""
         if table["kind"] == "descent" and experiment["policy"]["kind"] == "game":
-            table = experiment["policy"] | table | dict(kind="game", radius=0.0)  # the same flow
+            game: Any = arguments["policy"]  # with zero radii it is the same flow
+            idle = dict(kind="game", radius=0.0, moves=list(game.moves))
+            table = experiment["policy"] | table | idle
         alike: Table = dict(save_at=solution.t, terms=False, dense=bool(output["terms"]))
         alike["policy"] = build_policy(table, seed)
         return dynamics.solve(**arguments | alike, progress=progress)

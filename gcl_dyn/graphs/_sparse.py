@@ -134,12 +134,16 @@ def _multiply_columns(
 
 # Lowerings
 
+_SMALL = 2**14  # entries in a stack, below which compiling a cleverer form costs more than it saves
+
 
 def _unfused(lowering: Any, first: Array, second: Array, *leaves: Array) -> Array:
     """On a CPU, XLA would fuse the neighbouring work into the gathers, and redo it for each entry.
 
     It ignores an optimisation barrier there, but not a branch that it cannot predict.
     """
+    if len(first) * len(_pattern(leaves).rows) < _SMALL:
+        return lowering(first, second, *leaves)
     result = jax.eval_shape(lowering, first, second, *leaves)
     return jax.lax.cond(
         _pattern(leaves).by_row.starts[0] == 0,
@@ -176,7 +180,7 @@ def _multiply_on_cpu(values: Array, x: Array, *leaves: Array) -> Array:
 
 
 def _pair_by_gathers(y: Array, x: Array, rows: Array, columns: Array, *_: Array) -> Array:
-    if x.shape[-1] > 32:
+    if x.shape[-1] > 32 or len(x) * len(rows) < _SMALL:
         return (_gather(y.swapaxes(0, 1), rows) * _gather(x.swapaxes(0, 1), columns)).sum(-1).T
     # XLA fuses a written-out sum with its gathers; a reduction would store them all first.
     products = (_gather(a, rows) * _gather(b, columns) for a, b in zip(y.T, x.T, strict=True))

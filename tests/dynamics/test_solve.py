@@ -207,3 +207,56 @@ def test_bad_arguments_are_refused_before_anything_compiles(options, message):
     with compilations() as seen, pytest.raises(gcl.InputError, match=message):
         gcl.solve(TASKS, LINEAR, **options)
     assert seen == []
+
+
+def test_the_exact_optimum_checks_its_quadrature_even_without_a_memory():
+    cost = gcl.Cost(memory="none", ridge=0.1)
+    solution = gcl.solve(one_vertex(jnp.sin, 30.0), ZERO, cost, gcl.Optimal(), save_at=2)
+    assert solution.value[0] == dense.near(0.05 / 1.1 * (15 - np.sin(60) / 4), rel=1e-4)
+
+
+def test_years_work_as_times_in_float32_and_are_not_mistaken_for_the_process_s_own():
+    with jax.enable_x64(False):
+        processes = [dense.drifting(times=start + np.arange(25)) for start in (0, 1990)]
+        near, far = (
+            gcl.solve(p, gcl.models.SGC(3, 2, 0, init="zeros"), solver=gcl.Stackelberg("sgd", 1))
+            for p in processes
+        )
+    np.testing.assert_allclose(far.value, near.value, rtol=1e-6)
+    with pytest.raises(gcl.InputError, match="counted from the data's time 1990"):
+        processes[1].graph(1995)
+    with pytest.raises(gcl.InputError, match="runs from 0 to 24"):
+        far.trajectory(1995)
+
+
+def test_a_step_learns_from_labels_that_fade_out_at_its_end():
+    y = np.array([1, np.nan]).reshape(2, 1, 1)
+    process = Snapshots([0, 1], np.ones((1, 1)), y, NO_EDGES, NO_EDGES, interpolation="linear")
+    solver = gcl.Stackelberg("sgd", 1, learning_rate=0.5)
+    solution = gcl.solve(process, ZERO, gcl.Cost(memory="none", ridge=0), solver=solver)
+    np.testing.assert_allclose([solution.weights[1, 0], solution.cost[1]], [0.5, 0.125])
+
+
+def test_a_class_that_arrives_late_in_a_piece_is_seen_on_it():
+    def path(t):
+        present = jnp.stack([1.0, jnp.clip(t - 9.5, 0, 1)])
+        return gcl.graph(jnp.ones((2, 1)), NO_EDGES, NO_EDGES, np.arange(2), present=present)
+
+    assert FromFunction(path, [0, 10], classes=2).classes_in(0).all()
+
+
+def test_a_given_trajectory_s_jump_is_saved_with_its_term():
+    path = gcl.Trajectory(lambda t: jnp.where(t < 0.437, 0.0, 0.5).reshape(1), [0, 0.437, 1])
+    cost = gcl.Cost(memory="none", ridge=0)
+    solution = gcl.solve(one_vertex(jnp.ones_like, 1.0), ZERO, cost, path, save_at=2, terms=True)
+    np.testing.assert_allclose(solution.terms["jump_weights"], [0, -0.25 * 0.563, 0], atol=1e-9)
+
+
+def test_what_could_only_give_a_misleading_answer_is_refused():
+    smooth = one_vertex(jnp.sin, 2.0)
+    with pytest.raises(gcl.InputError, match="fills between steps"):
+        gcl.solve(smooth, ZERO, replay=gcl.Reservoir())
+    with pytest.raises(gcl.InputError, match="quadrature must be made for this process"):
+        gcl.solve(smooth, ZERO, quadrature=gcl.Quadrature.of(one_vertex(jnp.sin, 3.0)))
+    with pytest.raises(gcl.InputError, match="No vertex ever has a training label"):
+        gcl.solve(one_vertex(lambda t: t * jnp.nan, 1.0), ZERO)

@@ -222,3 +222,20 @@ def test_terms_are_left_out_with_a_note_where_the_labels_vanish():
     solution = gcl.solve(process, dense.small_gcn(), terms="auto")
     assert solution.terms == {}
     assert "labelled mass reaches 0 between t = 0 and 2" in repr(solution)
+
+
+def test_chunks_of_the_past_change_no_term(monkeypatch):
+    def terms():
+        process, cost = dense.drifting(times=(0, 1, 2, 3), interpolation="hold"), gcl.Cost()
+        model = gcl.models.SGC(3, 2, 1, key=jax.random.key(0))
+        solution = gcl.solve(process, model, cost, save_at=5, terms=True, **TIGHT)
+        return solution.course.problem.history.chunks, solution.terms
+
+    one, whole = terms()
+    monkeypatch.setattr("gcl_dyn.costs._problem._CHUNK", 1)
+    jax.clear_caches()
+    many, chunked = terms()
+    jax.clear_caches()
+    assert (one, many) == (1, 4)
+    for name, series in whole.items():
+        np.testing.assert_allclose(chunked[name], series, atol=1e-8)

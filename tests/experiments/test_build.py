@@ -119,3 +119,16 @@ def test_data_of_another_kind_say_which():
 
 def test_nested_spans_count_once():
     assert covered([(5, 6), (0, 3), (1, 2), (2.5, 4)]) == 5
+
+
+def test_leaving_out_moves_of_zero_radius_keeps_the_game():
+    radius = dict(features=0.3, edges=0.0, weights=0.1)
+    lean = built(*SMALL, "policy.radius={features=0.3, edges=0, weights=0.1}", "policy.beta=2")
+    assert lean["policy"].moves == ("features", "weights")
+
+    def field(policy):
+        term = gcl.GCLTerm(lean["process"], lean["model"], lean["cost"], policy)
+        return term.vf(1.0, gcl.State(term.problem.initial + 0.1, 0.0), None).weights
+
+    full = gcl.Game(lean["policy"].rate, radius=radius, beta=2)
+    np.testing.assert_allclose(field(lean["policy"]), field(full), atol=1e-6)

@@ -78,3 +78,19 @@ def test_operator_lowers_for_accelerators(platform):
     module = jax.export.export(gradient, platforms=[platform])(*draw(0, 9)).mlir_module()
     assert "scatter" in module
     assert "cpu_csr" not in module
+
+
+@pytest.mark.parametrize("width", [3, 16, 40])
+def test_a_large_stack_and_its_gradients_equal_dense(width):
+    rng = np.random.default_rng(0)
+    pattern = Pattern.of(*rng.integers(0, 200, (2, 5000)), (200, 200))
+    arguments = rng.normal(size=(4, 5000)), rng.normal(size=(4, 200, width))
+
+    def gradients(form):
+        def scalar(values, x):
+            return jnp.sin(form(SparseMatrix(values, pattern)) @ x).sum()
+
+        return jax.jit(jax.grad(scalar, (0, 1)))(*arguments)
+
+    for ours, theirs in zip(gradients(lambda a: a), gradients(SparseMatrix.dense), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-10)
