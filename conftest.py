@@ -18,6 +18,13 @@ settings.register_profile("quick", derandomize=True, max_examples=20, deadline=N
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def few_executables():
+    """Each kernel that JAX keeps holds memory maps, of which Linux allows a process 65,530."""
+    yield
+    jax.clear_caches()
+
+
 @pytest.fixture(scope="module")
 def scratch_folder(tmp_path_factory):
     with contextlib.chdir(tmp_path_factory.mktemp("docs")):

@@ -1,6 +1,6 @@
 """Time gcl_dyn beside PyG and torchdiffeq on the same work, and check that the answers agree.
 
-    python benchmarks/solvers.py [cora] [flow] [terms] [demo] --cora FOLDER
+    python benchmarks/solvers.py [cora] [flow] [terms] [memory] [demo] --cora FOLDER
 
 Each time is the least of several warm runs of a whole `solve` call. Needs the `benchmark` extra.
 """
@@ -8,11 +8,14 @@ Each time is the least of several warm runs of a whole `solve` call. Needs the `
 import argparse
 import itertools
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import jax
@@ -116,6 +119,25 @@ def terms(vertices):
         )
 
 
+def peak_bytes(saves):
+    jax.block_until_ready(gcl.solve(*drifting(200), save_at=saves, terms=True))
+    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def memory(few=200, many=4000):
+    """How the peak grows with the save times, each count in a process of its own."""
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        low, high = pool.map(peak_bytes, (few, many))
+    process, model = drifting(200)
+    state = sum(
+        leaf.nbytes for leaf in jax.tree.leaves((process.frame(0, jax.numpy.zeros(())), model))
+    )
+    print(
+        f"Terms, 200 vertices: peak {low / 1e6:.0f} MB at {few} saves and {high / 1e6:.0f} MB at "
+        f"{many}, {(high - low) / (many - few) / state:.1f} graphs and models a save"
+    )
+
+
 def demo():
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}
@@ -134,7 +156,7 @@ def demo():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["cora", "flow", "terms", "demo"])
+    parser.add_argument("parts", nargs="*", default=["cora", "flow", "terms", "memory", "demo"])
     parser.add_argument("--cora", help="the folder of Planetoid Cora")
     arguments = parser.parse_args()
     if "cora" in arguments.parts and arguments.cora is None:
@@ -144,6 +166,7 @@ if __name__ == "__main__":
         cora=lambda: cora(arguments.cora),
         flow=lambda: [flow(vertices) for vertices in (200, 2000)],
         terms=lambda: [terms(vertices) for vertices in (200, 2000)],
+        memory=memory,
         demo=demo,
     )
     for part in arguments.parts:

@@ -40,7 +40,7 @@ def test_new_keys_and_rates_compile_nothing(compilations):
 
 def test_a_member_whose_past_is_too_coarse_is_refined():
     processes = paths(0)
-    processes[2] = paths(0, speed=0.45)[2]
+    processes[2] = paths(0, speed=1.0)[2]
     lone = gcl.solve(processes[2], MODEL, save_at=TIMES)
     assert len(lone.course.problem.timeline.panels.starts) > 1
     members, calm = solved(processes), solved(paths(0))

@@ -163,6 +163,6 @@ def test_value_term_carries_costates_along_a_function_of_time():
 
 def test_float32_weights_stay_float32_under_x64():
     model = jax.tree.map(lambda w: w.astype("float32"), LINEAR)
-    term = gcl.GCLTerm(dense.drifting(), model, policy=gcl.Game())
-    ys = run(term, stepsize_controller=term.controller()).ys
-    assert (ys.weights.dtype, ys.spent.dtype) == (np.float32, np.float32)
+    solution = gcl.solve(dense.drifting(), model, policy=gcl.Game(), save_at=3, terms=True)
+    series = solution.weights, solution.value, solution.terms["value_rate"]
+    assert {array.dtype for array in series} == {np.dtype("float32")}

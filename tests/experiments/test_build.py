@@ -50,7 +50,7 @@ def test_a_member_is_a_lone_run_with_its_seed():
 
 def test_streams_are_separate():
     first = built(*SMALL, "solver.kind=stackelberg", "replay.per_class=1")
-    assert same(first["process"], built(*SMALL, "model.kind=sgc")["process"])
+    assert same(first["process"], built(*SMALL, "model.kind=gcn")["process"])
     assert same(first["model"], built(*SMALL, "process.edge_drift=0")["model"])
     assert (
         jax.random.key_data(first["solver"].key) != jax.random.key_data(first["replay"].key)
@@ -91,7 +91,7 @@ def test_events_are_read_with_options(tmp_path):
     [
         ("cost.ridge=-1", "cost.ridge must be at least 0"),
         ("policy.radius.edge=1", "policy: A key of radius"),
-        ("model.activation=swish", "model.activation must be one of"),
+        ("model.init=ones", "model.init must be one of"),
         ("solver.rtol=0", "solver.rtol must be above 0"),
         ("process.classes=1", "process.classes must be"),
         ("output.compare=[{kind='optimal', effort=-1}]", "output.compare[0].effort must be"),

@@ -38,11 +38,12 @@ def test_a_new_kind_drops_only_the_keys_of_the_old_one():
     assert policy == dict(kind="descent", rate=2.0, bound=None)
 
 
-@given(st.permutations(["model.hops=3", "model.kind=sgc", "seed=4", "policy.radius.edges=0.5"]))
+@given(st.permutations(["model.hidden=[3]", "model.kind=gcn", "seed=4", "policy.radius.edges=0.5"]))
 def test_the_order_of_settings_does_not_matter(settings):
     experiment = experiments.load("drift", settings)
-    assert experiment["model"] == dict(kind="sgc", hops=3, bias=True, init="glorot")
-    assert (experiment["seed"], experiment["policy"]["radius"]) == (4, dict(edges=0.5))
+    model = dict(kind="gcn", hidden=[3], activation="tanh", bias=False, init="glorot")
+    assert (experiment["model"], experiment["seed"]) == (model, 4)
+    assert experiment["policy"]["radius"] == dict(features=0.2, edges=0.5, weights=0)
 
 
 def test_optimal_drops_what_only_a_learner_has():
@@ -94,13 +95,13 @@ def test_bad_toml_names_the_file_and_the_line(tmp_path):
         ("cost.rigde=1", "cost.rigde is not a key. Did you mean cost.ridge?"),
         ("polcy.rate=1", "polcy is not a key"),
         ("cost.kind=mean", "cost.kind is not a key"),
-        ("model.hops=1", "model.hops does not apply to the kind 'gcn'"),
+        ("model.hidden=[1]", "model.hidden does not apply to the kind 'sgc'"),
         ("policy.kind=greedy", "policy.kind must be one of"),
         ("policy.kind=[1]", "policy.kind must be one of"),
         ("policy.rate=fast", "policy.rate cannot be 'fast'"),
         ("policy.rate=nan", "policy.rate must be finite"),
         ("model.bias=1", "model.bias cannot be 1"),
-        ("model.hidden=[1.5]", "model.hidden cannot be"),
+        ("model.hops=1.5", "model.hops cannot be"),
         ("cost=3", "cost must be a table"),
         ("policy.rate.a=3", "Cannot set policy.rate.a"),
         ("seeds=0", "seeds must be"),
