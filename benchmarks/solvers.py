@@ -112,7 +112,7 @@ def flow(vertices, target=1e-4):
 def terms(vertices):
     for policy in (gcl.Descent(), gcl.Game()):
         solve = partial(gcl.solve, *drifting(vertices), policy=policy, save_at=200)
-        forward, both = timed(solve)[2], timed(partial(solve, terms=True))[2]
+        forward, both = timed(solve, 2)[2], timed(partial(solve, terms=True), 2)[2]
         print(
             f"Terms, {vertices} vertices, {type(policy).__name__}: {both:.2f} s with, "
             f"{forward:.2f} s without, {both / forward:.1f}x"

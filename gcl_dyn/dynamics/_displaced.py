@@ -45,7 +45,9 @@ class Displaced(AbstractProcess):
 
 
 def jump(process: AbstractProcess, piece: Index) -> dict[str, Array]:
-    """How each varying field changes at the start of a piece; nothing does at t0."""
+    """How each varying field changes at the start of a piece; none does at t0, or if continuous."""
+    if process.outline.continuous:
+        return {}
     t, names = process.span(piece)[0], process.outline.varying
     after, before = (process.frame(k, t).select(names) for k in (piece, jnp.maximum(piece - 1, 0)))
-    return {name: (not process.outline.continuous) * (after[name] - before[name]) for name in names}
+    return {name: after[name] - before[name] for name in names}
