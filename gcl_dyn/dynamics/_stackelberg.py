@@ -13,11 +13,18 @@ from jaxtyping import PRNGKeyArray
 
 from .._arrays import Scalar, hyperparameter, key_or_default, stream
 from .._errors import InputError, choice, count, flag
-from ..costs import Augmentation, Batch, Context, Cost, Parameters, Timeline, Weights
+from ..costs import Augmentation, Batch, Context, Cost, Parameters, Timeline, Vector, Weights
 from ._term import GCLTerm, State
 
 OPTIMIZERS = ("adam", "adamw", "adagrad", "adabelief", "lion", "nadam", "radam", "rmsprop", "sgd")
 _BEFORE = 1e-2  # of a step: how far before its end it looks for its piece, clear of rounding
+
+
+def _spent(
+    cost: Cost, weights: Vector, losses: Weights, accrued: Weights, duration: Scalar
+) -> Scalar:
+    """The integral of J while the weights are held."""
+    return (accrued * losses).sum() + cost.ridge / 2 * (weights @ weights) * duration
 
 
 class _Held(diffrax.AbstractLocalInterpolation):
@@ -35,8 +42,8 @@ class _Held(diffrax.AbstractLocalInterpolation):
         if t1 is not None:
             return jax.tree.map(jnp.subtract, self.evaluate(t1), self.evaluate(t0))
         start, t = (jnp.asarray(time, self.losses.dtype) for time in (self.t0, t0))
-        ridge = self.cost.ridge / 2 * (self.y1.weights @ self.y1.weights) * (t - start)
-        spent = (self.timeline.accrued(self.cost, start, t) * self.losses).sum() + ridge
+        accrued = self.timeline.accrued(self.cost, start, t)
+        spent = _spent(self.cost, self.y1.weights, self.losses, accrued, t - start)
         weights = jnp.where((t > start) | (not left), self.y1.weights, self.y0.weights)
         return State(weights, self.y0.spent + spent)
 
@@ -136,8 +143,7 @@ class Stackelberg(diffrax.AbstractSolver):
         weights = ravel_pytree(parameters)[0]
         accrued = problem.timeline.accrued(cost, start, end)
         losses = problem.node_losses(problem.loss(cost, args.seen), weights, accrued)
-        ridge = cost.ridge / 2 * (weights @ weights) * (end - start)
-        y1 = State(weights, y0.spent + (accrued * losses).sum() + ridge)
+        y1 = State(weights, y0.spent + _spent(cost, weights, losses, accrued, end - start))
         finite = jnp.isfinite(y1.spent) & jnp.isfinite(weights).all()
         results: Any = diffrax.RESULTS
         result = results.where(finite, results.successful, results.nonfinite)

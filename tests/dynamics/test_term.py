@@ -166,3 +166,12 @@ def test_float32_weights_stay_float32_under_x64():
     solution = gcl.solve(dense.drifting(), model, policy=gcl.Game(), save_at=3, terms=True)
     series = solution.weights, solution.value, solution.terms["value_rate"]
     assert {array.dtype for array in series} == {np.dtype("float32")}
+
+
+def test_the_quadrature_error_falls_with_the_nodes():
+    def error(nodes):
+        process = dense.drifting()
+        term = gcl.GCLTerm(process, LINEAR, quadrature=gcl.Quadrature.of(process, nodes))
+        return eqx.filter_jit(gcl.GCLTerm.quadrature_error)(term, term.initial_state().weights)[0]
+
+    assert error(16) < 1e-8 < error(4)
