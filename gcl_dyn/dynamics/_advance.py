@@ -3,13 +3,10 @@
 from typing import Any, NamedTuple
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Int
-from tqdm.auto import tqdm
 
-from .._arrays import Scalar, cast, take
+from .._arrays import Scalar, cast
 from ..costs import Context, Memory, Reservoir, Vector
 from ._integrator import Integrator, Outcome, Status
 from ._schedule import Segment
@@ -97,34 +94,3 @@ class Method(eqx.Module):
         if self.dense_steps is not None:
             record = record._replace(interpolation=result.interpolation, memory=learner.memory)
         return Learner(result.end.weights, state, memory, seen, step_size, outcome), record
-
-    def run(self, segments: Segment, progress: bool = False) -> tuple[Learner, Record]:
-        """Scan `advance` over the segments: in one call, or in equal chunks to show progress."""
-        total = len(segments.piece)
-        if not progress:
-            return _scan(self, None, segments)
-        size = max(n for n in range(1, max(total // 20, 1) + 1) if total % n == 0)
-        learner, records = eqx.filter_jit(Method.learner)(self), []
-        with tqdm(total=total, desc="solving", unit="segment", leave=False) as bar:
-            for first in range(0, total, size):
-                learner, record = _scan(self, learner, take(segments, slice(first, first + size)))
-                records.append(jax.device_get(record))
-                bar.update(size)
-        return learner, jax.tree.map(_join, *records)
-
-
-@eqx.filter_jit
-def _scan(method: Method, learner: Learner | None, segments: Segment) -> tuple[Learner, Record]:
-    return jax.lax.scan(
-        lambda *both: method.advance(*both),
-        method.learner() if learner is None else learner,
-        segments,
-    )
-
-
-def _join(*chunks: Any) -> Any:
-    return (
-        jax.device_put(np.concatenate(chunks))
-        if isinstance(chunks[0], np.ndarray)
-        else jnp.concatenate(chunks)
-    )

@@ -8,18 +8,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._arrays import cast
+from .._arrays import cast, traced
 from ..costs import Cost, Problem, Quadrature, Reservoir
 from ..models import Model
 from ..policies import AbstractPolicy, Optimal
 from ..processes import AbstractProcess
 from ._advance import Method, Record
 from ._integrator import Integrator, Outcome
+from ._loop import Watch, traverse
 from ._optimal import Optimum, optimum
 from ._schedule import Schedule, Segment
 from ._term import GCLTerm, State
 from ._trajectory import AbstractTrajectory, Flow, Held
 from ._value import ValueTerm
+
+_KEPT_NUMBERS = 2**22  # weights that a long stream keeps, besides those of its save times
 
 
 class Recipe(eqx.Module):
@@ -46,12 +49,16 @@ class Recipe(eqx.Module):
 
 
 class Course(eqx.Module):
-    """One pass over the segments. `trajectory` is missing for a flow that was not kept densely."""
+    """One pass over the segments, whose record has the weights of those that are `kept`.
+
+    `trajectory` is missing if not all were, and for a flow that was not solved densely.
+    """
 
     term: GCLTerm | ValueTerm
     schedule: Schedule = eqx.field(static=True)
     record: Record
     index: tuple[Any, Any]
+    kept: tuple[int, ...] = eqx.field(static=True)
     outcome: Outcome
     trajectory: AbstractTrajectory | None
     optimum: Optimum | None = None
@@ -71,7 +78,7 @@ def run(
     quadrature: Quadrature,
     saves: np.ndarray,
     dense_steps: int | None,
-    progress: bool = False,
+    watch: Watch = Watch(),  # noqa: B008 (a tuple)
     best: Optimum | None = None,
 ) -> Course:
     process, model, policy, schedule = recipe.process, recipe.model, recipe.policy, recipe.schedule
@@ -84,13 +91,15 @@ def run(
         method = Method(
             term, recipe.integrator, recipe.replay, dense_steps if recipe.flows else None
         )
-        learner, record = method.run(segments, progress)
+        kept = np.ones(len(schedule), bool) if dense_steps else _kept(method, schedule, index[0])
+        learner, record = traverse(method, segments, kept, watch)
         trajectory = None
-        if not recipe.flows:
+        if not recipe.flows and kept.all():
             trajectory = Held(schedule.cuts, term.problem.initial, record.end.weights)
         elif dense_steps is not None:
             trajectory = Flow(schedule.cuts, record.interpolation)
-        return Course(term, schedule, record, index, learner.outcome, trajectory)
+        numbers = tuple(np.flatnonzero(kept).tolist())
+        return Course(term, schedule, record, index, numbers, learner.outcome, trajectory)
 
     problem = Problem.of(process, model, (recipe.cost,), quadrature)
     cost, effort = cast(recipe.cost, problem.dtype), 0.0
@@ -100,6 +109,16 @@ def run(
         policy, effort = best.trajectory, optimal.effort if optimal.priced else 0.0
     term = ValueTerm(problem, model, cost, policy, effort=effort)
     return along(term, recipe.integrator, saves, recipe.side, best)
+
+
+def _kept(method: Method, schedule: Schedule, saving: np.ndarray) -> np.ndarray:
+    """All segments; or on a long stream those with a save time, and some to look for divergence."""
+    problem, total = method.term.problem, len(schedule)
+    room = max(_KEPT_NUMBERS // problem.initial.size, 64)
+    # A smooth path needs each segment's weights to check its quadrature.
+    if total <= room or not problem.process.outline.hold or traced((method, jax.device_put(0))):
+        return np.ones(total, bool)
+    return np.isin(np.arange(total), [*saving, *np.linspace(0, total - 1, room, dtype=int)])
 
 
 def along(
@@ -118,7 +137,8 @@ def along(
         segments,
         None if best is None else best.outcome,
     )
-    return Course(term, schedule, record, index, outcome, term.trajectory, best)
+    kept = tuple(range(len(schedule)))
+    return Course(term, schedule, record, index, kept, outcome, term.trajectory, best)
 
 
 @eqx.filter_jit

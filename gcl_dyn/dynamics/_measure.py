@@ -29,10 +29,10 @@ class Measured(NamedTuple):
 
 
 def measure(recipe: Recipe, course: Course, saves: np.ndarray) -> Measured:
-    """Observe the save times and, for the checks, the start and the end of every segment."""
+    """Observe the save times and, for the checks, the start and the end of every kept segment."""
     schedule, (row, _) = course.schedule, course.index
     at_end = saves == schedule.times[row + 1]
-    ends = np.setdiff1d(np.arange(len(schedule)), row[at_end])
+    ends = np.setdiff1d(course.kept, row[at_end])
     times = np.concatenate([saves, schedule.times[ends + 1], schedule.times[:1]])
     segments = np.concatenate([row, ends, [0]])
     closing = np.concatenate([at_end, np.ones(len(ends), bool), [False]])
@@ -42,7 +42,8 @@ def measure(recipe: Recipe, course: Course, saves: np.ndarray) -> Measured:
         recipe.cost.memory != "none" and recipe.replay is None and not recipe.process.outline.hold
     )
     record = Record(course.record.end, course.record.saved, course.record.steps)
-    where = times, schedule.pieces[segments], closing, ends, course.index
+    rows = np.searchsorted(course.kept, row), np.searchsorted(course.kept, ends)
+    where = times, schedule.pieces[segments], closing, rows, course.index
     return _measure(
         course.problem, course.cost, recipe.integrator, record, course.outcome, where, nodes
     )
@@ -58,9 +59,10 @@ def _measure(
     where: tuple,
     nodes: bool,
 ) -> Measured:
-    times, pieces, closing, ends, index = where
-    times, saves, saved = times.astype(problem.dtype), len(index[0]), take(record.saved, index)
-    weights = jnp.concatenate([saved.weights, record.end.weights[ends], problem.initial[None]])
+    times, pieces, closing, (rows, ends), index = where
+    times, saves = times.astype(problem.dtype), len(rows)
+    weights = record.saved.weights[rows, index[1]], record.end.weights[ends], problem.initial[None]
+    weights = jnp.concatenate(weights)
     seen = jax.lax.map(
         lambda at: observe(problem, cost, *at, nodes=nodes), (times, pieces, weights)
     )
@@ -68,7 +70,8 @@ def _measure(
     # Summing backwards keeps the small values near T accurate.
     to_go = jnp.cumsum(record.end.spent[::-1])[::-1]
     later = jnp.append(to_go[1:], 0)[index[0]]
-    value = jnp.where(closing[:saves], later, later + (record.end.spent[index[0]] - saved.spent))
+    rest = record.end.spent[index[0]] - record.saved.spent[index]
+    value = jnp.where(closing[:saves], later, later + rest)
 
     def earliest(failed: Array, status: Status) -> Outcome:
         return Outcome.of(failed.any(), status, jnp.where(failed, times, times.max()).min())

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from .. import metrics
@@ -69,10 +70,14 @@ def score(
 
 @eqx.filter_jit
 def performance_matrix(
-    problem: Problem, weights: Float[Array, "tasks parameters"], split: str
+    problem: Problem,
+    weights: Float[Array, "segments parameters"],
+    last: Int[np.ndarray, " tasks"],
+    status: Int[Array, ""],
+    split: str,
 ) -> Float[Array, "tasks tasks"]:
     """Row i scores the weights after piece i on every piece, among the classes seen by then."""
-    pieces: Int[Array, " tasks"] = jnp.arange(len(weights), dtype="int32")
+    pieces, weights = jnp.arange(len(last), dtype="int32"), weights[last]
 
     def row(trained: Any) -> Array:
         def entry(piece: Index) -> Scalar:
@@ -82,4 +87,4 @@ def performance_matrix(
 
         return jax.lax.map(entry, pieces)
 
-    return jax.lax.map(row, pieces)
+    return jnp.where(status == 0, jax.lax.map(row, pieces), jnp.nan)

@@ -82,7 +82,7 @@ class Solution(eqx.Module):
 
     @property
     def trajectory(self) -> AbstractTrajectory:
-        """The weights at any time. A flow that was not solved with `dense` is solved again."""
+        """The weights at any time. What was not solved with `dense` may be solved again."""
         return self.dense_course().trajectory  # pyright: ignore[reportReturnType]
 
     def dense_course(self) -> Course:
@@ -108,14 +108,17 @@ class Solution(eqx.Module):
             raise InputError(f"t = {t:g} was not saved; add it to save_at, or use trajectory(t).")
         return self.course.problem.model_with(self.weights[found[0]])
 
-    def performance(self, split: str = "test") -> Float[np.ndarray, "tasks tasks"]:
+    def performance(self, split: str = "test") -> Float[Any, "tasks tasks"]:
         """Entry (i, j) is the score on task j after task i. The tasks are the path's pieces."""
         choice("split", split, self.scores)
-        last = np.flatnonzero(np.diff(self.course.schedule.pieces, append=-1))
-        weights: Any = np.asarray(self.course.record.end.weights)[last]
+        whole = len(self.course.kept) == len(self.course.schedule)
+        course = self.course if whole else self.dense_course()
+        last = np.flatnonzero(np.diff(course.schedule.pieces, append=-1))
         with jax.default_matmul_precision(PRECISION):
-            matrix = np.asarray(performance_matrix(self.course.problem, weights, split))
-        return matrix if int(self.outcome.status) == 0 else matrix * np.nan
+            matrix = performance_matrix(
+                course.problem, course.record.end.weights, last, self.outcome.status, split
+            )
+        return matrix if traced(matrix) else np.asarray(matrix)
 
     @property
     def has_tasks(self) -> bool:

@@ -1,6 +1,8 @@
 """The front door."""
 
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import diffrax
@@ -19,6 +21,7 @@ from ..processes import AbstractProcess
 from ._answerable import why_no_terms
 from ._course import Course, Recipe, run
 from ._integrator import PRECISION, Integrator, Outcome, Status
+from ._loop import Watch
 from ._measure import Measured, measure
 from ._refine import anticipate, first_quadrature, refine
 from ._schedule import Schedule
@@ -50,6 +53,7 @@ def solve(
     dense: bool = False,
     adjoint: diffrax.AbstractAdjoint | None = None,
     progress: bool = False,
+    checkpoint: str | PathLike[str] | None = None,
     throw: bool = True,
 ) -> Solution:
     """Learn along a process, and measure the value function of doing so.
@@ -68,6 +72,7 @@ def solve(
     - `quadrature`: where to start from. It is refined to the tolerance, except under a JAX
       transformation, where one that is too coarse is a failure.
     - `dense`: keep a flow's whole trajectory. `adjoint`: how to differentiate the solve.
+    - `checkpoint`: a folder to save to as the solve goes, and to resume from.
     - `throw`: raise on failure. Otherwise every series is NaN, and `successful` is false.
     """
     cost = Cost() if cost is None else cost
@@ -89,9 +94,8 @@ def solve(
             wanted, notes = reason is None, (f"The terms were left out: {reason}.",) * bool(reason)
         saves = _save_times(recipe, save_at, wanted)
         dense = flag("dense", dense) or wanted or isinstance(policy, Optimal)
-        solution = replace(
-            fulfil(recipe, quadrature, saves, dense=dense, progress=progress), notes=notes
-        )
+        watch = Watch(progress, None if checkpoint is None else Path(checkpoint))
+        solution = replace(fulfil(recipe, quadrature, saves, dense=dense, watch=watch), notes=notes)
         if wanted and (traced(solution.outcome) or int(solution.outcome.status) == 0):
             solution = _with_terms(solution, required=terms != "auto")
     return checked(solution) if throw else solution
@@ -103,14 +107,14 @@ def fulfil(
     saves: np.ndarray,
     *,
     dense: bool,
-    progress: bool = False,
+    watch: Watch = Watch(),  # noqa: B008 (a tuple)
 ) -> Solution:
     """Solve, and solve again while the dense output is too short or the quadrature too coarse."""
     integrator, refinements = recipe.integrator, 0
     capacity = _first_capacity(recipe) if dense else None
     best = None
     while True:
-        course = run(recipe, quadrature, saves, capacity, progress, best)
+        course = run(recipe, quadrature, saves, capacity, watch, best)
         measured = measure(recipe, course, saves)
         if traced(measured) or (status := int(measured.outcome.status)) == Status.SUCCESS:
             break
