@@ -49,7 +49,7 @@ class Scales(NamedTuple):
         return Scales(
             squares if layout.blocks is None else squares[layout.blocks.inputs],
             (frame.edge_x**2).sum(1),
-            jnp.maximum(frame.present @ frame.train, 1),
+            jnp.maximum(frame.mass(layout.topology).sum(), 1),
         )
 
 

@@ -1,4 +1,4 @@
-"""The loss of each vertex."""
+"""The loss of each target."""
 
 import equinox as eqx
 import jax
@@ -6,22 +6,32 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 LOSSES = ("squared", "cross-entropy")
+Rows = Float[Array, "*stack targets outputs"]
 
 
 class Loss(eqx.Module):
-    """A kind of loss, and the classes seen so far, over which cross-entropy ranges."""
+    """A kind of loss, and the classes seen so far, over which cross-entropy ranges.
+
+    With `head`, a target's task is known: it ranges over its own run of that many classes.
+    """
 
     kind: str = eqx.field(static=True)
     seen: Bool[Array, " outputs"]
+    head: int | None = eqx.field(static=True, default=None)
 
-    def __call__(
-        self,
-        outputs: Float[Array, "*stack vertices outputs"],
-        y: Float[Array, "*stack vertices outputs"],
-    ) -> Float[Array, "*stack vertices"]:
+    def __call__(self, outputs: Rows, y: Rows) -> Float[Array, "*stack targets"]:
         if self.kind == "squared":
             return ((outputs - y) ** 2).sum(-1) / 2
-        seen = self.seen.reshape((1,) * (outputs.ndim - 1) + (-1,))
+        chances = jax.nn.log_softmax(self.logits(outputs, y))
+        return -(y * jnp.where(self.allowed(y), chances, 0)).sum(-1)
+
+    def allowed(self, y: Rows) -> Bool[Array, "*#stack #targets outputs"]:
+        """The classes among which each target chooses."""
+        if self.head is None:
+            return self.seen.reshape((1,) * (y.ndim - 1) + (-1,))
+        tasks = (jnp.arange(y.shape[-1]) // self.head).reshape((1,) * (y.ndim - 1) + (-1,))
+        return tasks == y.argmax(-1, keepdims=True) // self.head
+
+    def logits(self, outputs: Rows, y: Rows) -> Rows:
         # A finite floor, unlike minus infinity, keeps derivatives finite when no class is seen.
-        logits = jnp.where(seen, outputs, -1e30)
-        return -(y * jnp.where(seen, jax.nn.log_softmax(logits), 0)).sum(-1)
+        return jnp.where(self.allowed(y), outputs, -1e30)

@@ -13,8 +13,8 @@ from jaxtyping import Array, Bool, Float
 
 from .._arrays import Scalar, cast, traced
 from .._errors import InputError
-from ..graphs import FIELDS, Frame, SparseMatrix, model_input
-from ..models import AbstractConvolution, Model, predict
+from ..graphs import FIELDS, Frame, SparseMatrix, dense
+from ..models import AbstractConvolution, Model, call
 from ..processes import AbstractProcess, Index
 from ._batch import Batch, Group, Parameters, Scales
 from ._cost import Cost, Timeline
@@ -85,7 +85,7 @@ class Problem(eqx.Module):
         if not traced(times):
             _check_nodes(np.asarray(times), jax.device_get(valid))
             if not np.asarray(timeline.labelled).any():
-                raise InputError("No vertex ever has a training label: check y, train and present.")
+                raise InputError("No target ever has a training label: check y, train and present.")
         process, layout = cast((process, layout), initial.dtype)
         outline = process.outline
         history = Samples(
@@ -106,6 +106,9 @@ class Problem(eqx.Module):
     def frame(self, piece: Index, t: Scalar) -> Frame:
         return cast(self.process.frame(piece, t), self.dtype)
 
+    def labelled(self, frame: Frame) -> Bool[Array, ""]:
+        return frame.mass(self.process.topology).sum() > 0
+
     def labelled_time(self, piece: Index, t: Scalar) -> Scalar:
         """`t` or, where the labels fade out just then, a time beside it: the loss has a limit."""
         if self.process.outline.hold:
@@ -115,17 +118,17 @@ class Problem(eqx.Module):
             jnp.stack(self.process.span(piece)).mean().astype(t.dtype),
         )
         beside = t + 4 * float(np.finfo(t.dtype).eps) ** 0.5 * (middle - t)
-        return jnp.where(frame.present @ frame.train > 0, t, beside)
+        return jnp.where(self.labelled(frame), t, beside)
 
     def context(self, piece: Index) -> Context:
         return Context(piece, self.seen[piece])
 
     def loss(self, cost: Cost, seen: Bool[Array, " outputs"]) -> Loss:
         default = "cross-entropy" if self.process.outline.classes else "squared"
-        return Loss(cost.loss or default, seen)
+        return Loss(cost.loss or default, seen, self.process.outline.head)
 
-    def outputs(self, weights: Vector, frame: Frame) -> Float[Array, "vertices outputs"]:
-        """The model's outputs on every vertex of one frame."""
+    def outputs(self, weights: Vector, frame: Frame) -> Float[Array, "targets outputs"]:
+        """The model's outputs on every target of one frame."""
         model, layout = self.model_with(weights), Layout.whole(self.process.topology, frame.x)
         x = frame.x.values if isinstance(frame.x, SparseMatrix) else frame.x
         fields = jax.tree.map(lambda field: field[None], frame.select(FIELDS) | {"x": x})
@@ -145,7 +148,7 @@ class Problem(eqx.Module):
         elif memory is None or context.start is None:
             samples, weights = self.history, self.timeline.weights(cost, t, piece).ravel()
         else:
-            since = jnp.where(frame.present @ frame.train > 0, t - context.start, 0)
+            since = jnp.where(self.labelled(frame), t - context.start, 0)
             elapsed = jax.lax.stop_gradient(memory.elapsed) + since  # no data can move it
             recent = Quadrature(context.start[None], t[None] + 1, piece[None], 1)
             weights = cost.current + cost.past(recent, t, elapsed)[0] + cost.share_of_today(elapsed)
@@ -190,7 +193,7 @@ def _prepare(
             k: (v >= _RANGES[k][0] - 1e-5) & (v < _RANGES[k][1] + 1e-5) for k, v in fields.items()
         }
         valid = {k: (v & jnp.isfinite(fields[k])).all() for k, v in valid.items()}
-        return frame.present @ frame.train, valid
+        return frame.mass(process.topology).sum(), valid
 
     mass, valid = jax.lax.map(survey, (pieces, times))
     labelled = (mass.reshape(-1, nodes) > 0).any(1)
@@ -246,9 +249,15 @@ def _first_outputs(process: AbstractProcess, model: Model) -> tuple[Frame, Any]:
             f"The model takes {len(model.first_layer)} features, but the process has "
             f"{frame.x.shape[1]}. Build it with process.features."
         )
-    graph = model_input(process.topology, frame.x, frame.phi, frame.edge_x, frame.present)
+    if isinstance(model, AbstractConvolution) and model.level != (level := process.topology.level):
+        head = dict(vertex="no head", edge="models.EdgeHead", graph="models.GraphHead")[level]
+        raise InputError(
+            f"The model predicts for each {model.level}, but the process has a label for each "
+            f"{level}. Use {head}."
+        )
     try:
-        return frame, predict(model, graph)
+        fields = dense(frame.x), frame.phi, frame.edge_x, frame.present
+        return frame, call(model, process.topology, *fields)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"The model fails on a graph with nodes {frame.x.shape} and edges "
@@ -268,7 +277,8 @@ def _check(process: Any, model: Any, costs: tuple[Any, ...]) -> Frame:
     frame, outputs = eqx.filter_eval_shape(_first_outputs, process, model)
     if getattr(outputs, "shape", None) != frame.y.shape:
         raise InputError(
-            f"The model must give outputs of shape {frame.y.shape}, one row a vertex; got "
+            f"The model must give outputs of shape {frame.y.shape}, one row for each "
+            f"{process.topology.level}; got "
             f"{getattr(outputs, 'shape', type(outputs).__name__)}. Build it with process.outputs."
         )
     for cost in costs:

@@ -1,7 +1,6 @@
 """Graphs on one topology, prepared so that a model's pass over them does the least work."""
 
 from dataclasses import replace
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -9,8 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from .._arrays import divide, traced
-from ..graphs import Blocks, Features, Pattern, SparseMatrix, Topology, dense, model_input
-from ..models import AbstractConvolution, Model, predict, propagate
+from ..graphs import Blocks, Features, Pattern, SparseMatrix, Topology, Wiring, dense
+from ..models import AbstractConvolution, Model, call, propagate
 from ..processes import AbstractProcess
 
 _SMALLEST_PRUNED = (
@@ -70,12 +69,13 @@ class Layout(eqx.Module):
         """Only the receptive field of the training targets, where the host can see that it pays."""
         topology = process.topology
         whole = Layout(topology, feature_pattern=pattern)
-        if not isinstance(model, AbstractConvolution) or traced((process, pattern)):
+        declared = isinstance(model, AbstractConvolution) and topology.targets is None
+        if not declared or traced((process, pattern)):
             return whole
         targets = process.training_vertices() if topology.vertices >= _SMALLEST_PRUNED else None
         if targets is None or targets.mean() > 0.4:
             return whole
-        blocks = Blocks(topology, targets, model.depth)
+        blocks = Blocks(topology, targets, model.depth)  # pyright: ignore
         entries, pattern = (None, None) if pattern is None else blocks.restrict(pattern)
         return Layout(topology, blocks, entries, pattern)
 
@@ -84,9 +84,9 @@ class Layout(eqx.Module):
     ) -> Stack:
         """Prepare stacked frame fields. `hoist` adds `Â^k x`, which pays if the stack is reused."""
         x, y, present = self.inputs(fields["x"]), fields["y"], fields["present"]
-        share = present * fields["train"]
+        share = self.topology.presence(present) * fields["train"]
         share = divide(share, share.sum(1, keepdims=True))
-        if self.blocks is not None:
+        if self.blocks is not None and self.topology.targets is None:
             y, share = y[:, self.blocks.outputs], share[:, self.blocks.outputs]
         adjacency = None
         if isinstance(model, AbstractConvolution):
@@ -94,7 +94,7 @@ class Layout(eqx.Module):
                 present = jnp.ones_like(present[:1])
             adjacency = self.topology.adjacency(fields["phi"], present).values
         stack = Stack(x, fields["phi"], fields["edge_x"], present, y, share, adjacency)
-        if hoist and isinstance(model, AbstractConvolution) and x.ndim == 3:
+        if hoist and isinstance(model, AbstractConvolution) and x.ndim == 3 and model.leading_hops:
             return replace(stack, propagated=self.design(model, stack))
         return stack
 
@@ -127,12 +127,15 @@ class Layout(eqx.Module):
             phi = jnp.where(phi + move.phi[None] >= 0, phi + move.phi[None], 0)
         elif move.phi is not None:
             phi = phi * jnp.exp(move.phi[None])
+        edge_x = _displaced(stack.edge_x, move.edge_x)
         if not isinstance(model, AbstractConvolution):
-            x = _displaced(dense(x), move.features)
-            return self._plain(model, x, phi, _displaced(stack.edge_x, move.edge_x), stack.present)
+            return self._plain(
+                model, _displaced(dense(x), move.features), phi, edge_x, stack.present
+            )
 
-        moved = None if move.phi is None else self.topology.adjacency(phi, stack.present).values
-        hops = self._hops(model, stack.adjacency if moved is None else moved)
+        parts = self.topology, phi, edge_x, stack.present
+        wiring = Wiring(*parts, stack.adjacency) if move.phi is None else Wiring.of(*parts)  # pyright: ignore
+        hops = wiring.hops(model.depth, self.blocks)
         leading, weight = hops[: model.leading_hops], model.first_layer
         at_rest = move.phi is None and move.features is None
         if at_rest and projected is None and stack.propagated is not None:
@@ -142,25 +145,24 @@ class Layout(eqx.Module):
             z = propagate(leading, _displaced(projected, move.features))
         else:
             z = propagate(leading, _displaced(stack.x, move.features)) @ weight
-        return model.finish(z, hops[model.leading_hops :])
+        h = model.finish(z, hops[model.leading_hops :])
+        if self.blocks is not None and self.topology.targets is not None:
+            every = jnp.zeros((len(h), self.topology.vertices, h.shape[-1]), h.dtype)
+            h = every.at[:, self.blocks.outputs].set(h, unique_indices=True)
+        return model.readout(h, wiring)
 
     def design(
         self, model: AbstractConvolution, stack: Stack
     ) -> Float[Array, "graphs rows features"]:
         """`Â^k x`, as a dense array."""
-        hops = self._hops(model, stack.adjacency)[: model.leading_hops]
+        wiring = Wiring(self.topology, stack.phi, stack.edge_x, stack.present, stack.adjacency)  # pyright: ignore
+        hops = wiring.hops(model.depth, self.blocks)[: model.leading_hops]
         return propagate(hops, dense(self.features(stack.x)))
-
-    def _hops(self, model: AbstractConvolution, adjacency: Any) -> list[SparseMatrix]:
-        if self.blocks is None:
-            return [SparseMatrix(adjacency, self.topology.pattern)] * model.depth
-        blocks = zip(self.blocks.entries, self.blocks.patterns, strict=True)
-        return [SparseMatrix(adjacency[:, entries], pattern) for entries, pattern in blocks]
 
     def _plain(self, model: Model, *fields: Array) -> Array:
         graphs = max(len(field) for field in fields)
         fields = tuple(jnp.broadcast_to(field, (graphs, *field.shape[1:])) for field in fields)
-        return jax.vmap(lambda *one: predict(model, model_input(self.topology, *one)))(*fields)
+        return jax.vmap(lambda *one: call(model, self.topology, *one))(*fields)
 
 
 def _displaced(stacked: Array, move: Array | None) -> Array:

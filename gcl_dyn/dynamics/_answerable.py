@@ -40,7 +40,7 @@ def _labels_vanish(problem: Problem) -> Bool[Array, " pieces"]:
     def on(piece: Array) -> Array:
         def mass(t: Scalar) -> Scalar:
             frame = problem.frame(piece, t)
-            return frame.present @ frame.train
+            return frame.mass(problem.process.topology).sum()
 
         masses = jax.lax.map(mass, jnp.linspace(*problem.process.span(piece), 17))
         return masses.min() < 1e-6 * masses.max()
@@ -58,7 +58,7 @@ def _gradient_breaks(problem: Problem, cost: Cost) -> Array:
     offset, line = size * jax.random.normal(jax.random.key(0), (2, len(initial)), initial.dtype) / 2
 
     def today(weights: Vector) -> Scalar:
-        return task_loss(loss(problem.outputs(weights, frame), frame.y), frame)
+        return task_loss(problem, loss, problem.outputs(weights, frame), frame)
 
     def along(s: Scalar) -> tuple:
         return jax.jvp(jax.value_and_grad(today), (initial + offset + s * line,), (line,))

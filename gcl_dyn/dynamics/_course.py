@@ -36,6 +36,7 @@ class Recipe(eqx.Module):
     replay: Reservoir | None
     integrator: Integrator
     schedule: Schedule = eqx.field(static=True)
+    metric: str = eqx.field(static=True)
 
     @property
     def side(self) -> str:

@@ -45,7 +45,14 @@ def measure(recipe: Recipe, course: Course, saves: np.ndarray) -> Measured:
     rows = np.searchsorted(course.kept, row), np.searchsorted(course.kept, ends)
     where = times, schedule.pieces[segments], closing, rows, course.index
     return _measure(
-        course.problem, course.cost, recipe.integrator, record, course.outcome, where, nodes
+        course.problem,
+        course.cost,
+        recipe.integrator,
+        record,
+        course.outcome,
+        where,
+        nodes,
+        recipe.metric,
     )
 
 
@@ -58,13 +65,14 @@ def _measure(
     outcome: Outcome,
     where: tuple,
     nodes: bool,
+    metric: str,
 ) -> Measured:
     times, pieces, closing, (rows, ends), index = where
     times, saves = times.astype(problem.dtype), len(rows)
     weights = record.saved.weights[rows, index[1]], record.end.weights[ends], problem.initial[None]
     weights = jnp.concatenate(weights)
     seen = jax.lax.map(
-        lambda at: observe(problem, cost, *at, nodes=nodes), (times, pieces, weights)
+        lambda at: observe(problem, cost, *at, nodes=nodes, metric=metric), (times, pieces, weights)
     )
 
     # Summing backwards keeps the small values near T accurate.

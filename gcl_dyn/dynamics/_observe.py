@@ -1,6 +1,7 @@
 """What is measured of given weights at given times: the cost's parts, scores, quadrature error."""
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -9,9 +10,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from .. import metrics
-from .._arrays import Scalar, divide
-from ..costs import Cost, Problem, Vector
-from ..graphs import Frame
+from .._arrays import Scalar, cast, divide
+from ..costs import Cost, Loss, Problem, Vector
+from ..graphs import Frame, Pairs
+from ..models import AbstractConvolution
 from ..processes import Index
 
 
@@ -29,13 +31,20 @@ class Observation(NamedTuple):
 
 
 def observe(
-    problem: Problem, cost: Cost, t: Scalar, piece: Index, weights: Vector, *, nodes: bool
+    problem: Problem,
+    cost: Cost,
+    t: Scalar,
+    piece: Index,
+    weights: Vector,
+    *,
+    nodes: bool,
+    metric: str,
 ) -> Observation:
     """Today's graph is read exactly. `nodes` says whether the solve relied on the quadrature."""
     frame = problem.frame(piece, problem.labelled_time(piece, t))
     loss = problem.loss(cost, problem.seen[piece])
     outputs, panels = problem.outputs(weights, frame), problem.timeline.panels
-    today, blank = (task_loss(loss(o, frame.y), frame) for o in (outputs, jnp.zeros_like(outputs)))
+    today, blank = (task_loss(problem, loss, o, frame) for o in (outputs, jnp.zeros_like(outputs)))
 
     past = problem.timeline.past(cost, t, piece)
     wanted = (past != 0).any(1, keepdims=True) | (panels.pieces == piece)[:, None]
@@ -45,46 +54,58 @@ def observe(
     error = jnp.zeros_like(panels.starts) if problem.process.outline.hold else panels.error(losses)
     generalisation, forgetting = cost.current * today, (past * losses).sum()
     total = generalisation + forgetting + cost.ridge / 2 * (weights @ weights)
-    splits = ("train", *problem.process.outline.splits)
-    scores = {split: score(problem, outputs, frame, loss.seen, split) for split in splits}
+    splits = scores(problem, outputs, frame, loss.seen, metric)
     level = jnp.abs(losses).mean(1)
-    return Observation(total, generalisation, forgetting, today, blank, scores, error, level)
+    return Observation(total, generalisation, forgetting, today, blank, splits, error, level)
 
 
-def task_loss(losses: Float[Array, " vertices"], frame: Frame) -> Scalar:
-    share = frame.present * frame.train
-    return divide(share @ losses, share.sum())
+def task_loss(problem: Problem, loss: Loss, outputs: Array, frame: Frame) -> Scalar:
+    share = frame.mass(problem.process.topology)
+    return divide(share @ loss(outputs, frame.y), share.sum())
 
 
-def score(
-    problem: Problem, outputs: Array, frame: Frame, seen: Bool[Array, " outputs"], split: str
-) -> Scalar:
-    """Accuracy for classes, or else mean squared error; NaN where the split has no labels."""
-    if problem.process.outline.classes:
-        scores = metrics.accuracy(outputs, frame.y, seen)
-    else:
-        scores = metrics.squared_error(outputs, frame.y)
-    share = frame.present * getattr(frame, split)
-    return jnp.where(share.sum() > 0, divide(share @ scores, share.sum()), jnp.nan)
+def scores(
+    problem: Problem, outputs: Array, frame: Frame, seen: Bool[Array, " outputs"], metric: str
+) -> dict[str, Scalar]:
+    """The score on each split, among the classes seen; NaN where the split has no labels."""
+    outline, topology = problem.process.outline, problem.process.topology
+    function = metrics.METRICS[metric].function
+    if metric == "mrr" and isinstance(topology.targets, Pairs):
+        function = partial(function, negatives=topology.targets.negatives)
+    if outline.classes:
+        outputs = Loss("cross-entropy", seen, outline.head).logits(outputs, frame.y)
+    splits = "train", *outline.splits
+    masses = jnp.stack([frame.mass(topology, split) for split in splits])
+    found = jax.vmap(lambda mass: function(outputs, frame.y, mass))(masses)
+    return dict(zip(splits, found, strict=True))
 
 
 @eqx.filter_jit
-def performance_matrix(
+def task_scores(
     problem: Problem,
     weights: Float[Array, "segments parameters"],
-    last: Int[np.ndarray, " tasks"],
+    rows: Int[np.ndarray, " rows"],
+    after: Int[np.ndarray, " rows"],
+    tasks: Int[np.ndarray, "rows columns"],
     status: Int[Array, ""],
-    split: str,
-) -> Float[Array, "tasks tasks"]:
-    """Row i scores the weights after piece i on every piece, among the classes seen by then."""
-    pieces, weights = jnp.arange(len(last), dtype="int32"), weights[last]
+    metric: str,
+) -> dict[str, Float[Array, "rows columns"]]:
+    """Score `weights[rows]` (-1 is the initial ones) among the classes seen `after` a piece."""
+    process = problem.process
 
-    def row(trained: Any) -> Array:
-        def entry(piece: Index) -> Scalar:
-            frame = problem.frame(piece, problem.process.span(piece)[1].astype(problem.dtype))
-            outputs = problem.outputs(weights[trained], frame)
-            return score(problem, outputs, frame, problem.seen[trained], split)
+    def row(given: tuple) -> dict[str, Array]:
+        at, after, tasks = given
+        trained, shared = jnp.where(at < 0, problem.initial, weights[at]), None
+        if process.outline.disjoint and isinstance(problem.model, AbstractConvolution):
+            frame = cast(process.test_frame(after, after), problem.dtype)
+            shared = problem.outputs(trained, frame.replace(present=jnp.ones_like(frame.present)))
 
-        return jax.lax.map(entry, pieces)
+        def entry(task: Index) -> dict[str, Scalar]:
+            frame = cast(process.test_frame(task, after), problem.dtype)
+            outputs = problem.outputs(trained, frame) if shared is None else shared
+            return scores(problem, outputs, frame, problem.seen[after], metric)
 
-    return jnp.where(status == 0, jax.lax.map(row, pieces), jnp.nan)
+        return jax.lax.map(entry, tasks)
+
+    found = jax.lax.map(row, (rows, after, tasks))
+    return jax.tree.map(lambda matrix: jnp.where(status == 0, matrix, jnp.nan), found)

@@ -65,10 +65,8 @@ def _shifts(
 
         def loss(fields: dict, weights: Vector, known: Any = piece) -> Scalar:
             frame = old_frame.replace(**fields)
-            losses = problem.loss(cost, problem.seen[known])(
-                problem.outputs(weights, frame), frame.y
-            )
-            return task_loss(losses, frame)
+            outputs = problem.outputs(weights, frame)
+            return task_loss(problem, problem.loss(cost, problem.seen[known]), outputs, frame)
 
         def state(s: Scalar, phase: Any) -> tuple[dict, Vector]:
             graph, weights, time = (
@@ -104,7 +102,7 @@ def _shifts(
             for k in (piece, earlier)
         )
         unseen = (problem.seen[earlier] != problem.seen[piece]).any()
-        unseen |= (old_frame.present @ old_frame.train) * (new_frame.present @ new_frame.train) == 0
+        unseen |= ~(problem.labelled(old_frame) & problem.labelled(new_frame))
         graph_jump = graph_jump.at[PARTS.index("targets")].add(
             unseen * (after - before - graph_jump.sum())
         )

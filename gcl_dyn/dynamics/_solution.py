@@ -15,7 +15,7 @@ from ..models import Model
 from ..policies import AbstractPolicy, Optimal
 from ._course import Course, Recipe, run
 from ._integrator import PRECISION, Outcome
-from ._observe import performance_matrix
+from ._observe import task_scores
 from ._trajectory import AbstractTrajectory
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Solution(eqx.Module):
     - `cost`: J, which is `generalisation + forgetting` plus the ridge.
     - `loss`: the current task's training loss.
     - `weights`: the flat weights. `model(t)` puts them in the model.
-    - `scores`: accuracy or mean squared error on today's graph, for each split that exists.
+    - `scores`: the `metric` on today's graph, for each split that exists.
     - `terms`: those of the GCL ODE, if they were asked for.
     """
 
@@ -67,7 +67,7 @@ class Solution(eqx.Module):
 
     @property
     def metric(self) -> str:
-        return "accuracy" if self.recipe.process.outline.classes else "mean squared error"
+        return metrics.METRICS[self.recipe.metric].label
 
     @property
     def name(self) -> str:
@@ -108,17 +108,50 @@ class Solution(eqx.Module):
             raise InputError(f"t = {t:g} was not saved; add it to save_at, or use trajectory(t).")
         return self.course.problem.model_with(self.weights[found[0]])
 
-    def performance(self, split: str = "test") -> Float[Any, "tasks tasks"]:
+    def performance(
+        self, split: str = "test", metric: str | None = None
+    ) -> Float[Any, "tasks tasks"]:
         """Entry (i, j) is the score on task j after task i. The tasks are the path's pieces."""
-        choice("split", split, self.scores)
+        return self._matrices(metric)[choice("split", split, self.scores)]
+
+    def forecast(
+        self, split: str = "train", metric: str | None = None, *, untrained: bool = False
+    ) -> Float[Any, " tasks"]:
+        """The score on each task just before learning it, or that of the `untrained` weights.
+
+        No label of the task has been used by then, so even its training split is a fair test.
+        """
+        if not self.recipe.process.outline.hold or not isinstance(
+            self.recipe.policy, AbstractPolicy
+        ):
+            raise InputError(
+                "A forecast needs a path that holds, and a policy that cannot see ahead."
+            )
+        tasks = np.arange(self.recipe.process.pieces)
+        learnt = np.full_like(tasks, -1) if untrained else tasks - 1
+        found = self._scores(learnt, np.maximum(tasks - 1, 0), tasks[:, None], metric)
+        return found[choice("split", split, self.scores)][:, 0]
+
+    def _matrices(self, metric: str | None = None) -> dict[str, Any]:
+        tasks = np.arange(self.recipe.process.pieces)
+        return self._scores(tasks, tasks, np.tile(tasks, (len(tasks), 1)), metric)
+
+    def _scores(
+        self, learnt: np.ndarray, after: np.ndarray, tasks: np.ndarray, metric: str | None
+    ) -> dict[str, Any]:
+        """Each row scores the weights after the piece `learnt`, or for -1 the first, on `tasks`."""
+        metric = metrics.chosen(
+            metric or self.recipe.metric, self.recipe.process.outline.classes, False
+        )
         whole = len(self.course.kept) == len(self.course.schedule)
         course = self.course if whole else self.dense_course()
-        last = np.flatnonzero(np.diff(course.schedule.pieces, append=-1))
+        rows = np.append(np.flatnonzero(np.diff(course.schedule.pieces, append=-1)), -1)[learnt]
+        where = (np.asarray(a, np.int32) for a in (rows, after, tasks))
         with jax.default_matmul_precision(PRECISION):
-            matrix = performance_matrix(
-                course.problem, course.record.end.weights, last, self.outcome.status, split
+            found = task_scores(
+                course.problem, course.record.end.weights, *where, self.outcome.status, metric
             )
-        return matrix if traced(matrix) else np.asarray(matrix)
+        return found if traced(found) else jax.device_get(found)
 
     @property
     def has_tasks(self) -> bool:

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .. import metrics
 from .._arrays import traced
 from .._errors import InputError, count, flag
 from ..costs import Cost, Problem, Quadrature, Reservoir, subdivide
@@ -45,6 +46,7 @@ def solve(
     replay: Reservoir | None = None,
     save_at: Any = None,
     terms: bool | str = False,
+    metric: str | None = None,
     rtol: float = 1e-4,
     atol: float = 1e-6,
     steps: int | None = None,
@@ -66,6 +68,8 @@ def solve(
     - `save_at`: times, or how many. By default 101 and the breakpoints, or each discrete step.
     - `terms`: also compute the terms of the GCL ODE, and save at every jump. `"auto"` leaves them
       out, with a note, where they do not exist.
+    - `metric`: the score, a name in `metrics.METRICS`. By default accuracy for classes, `"mrr"` for
+      links, and otherwise `"mse"`.
     - `rtol`, `atol`: for the solver and for the quadrature of the past.
     - `steps`: take this many equal steps on each piece, rather than adapt.
     - `max_steps`: the most adaptive steps on one piece.
@@ -78,7 +82,7 @@ def solve(
     cost = Cost() if cost is None else cost
     policy = Descent() if policy is None else policy
     integrator = Integrator.of(solver, rtol, atol, max_steps, steps is not None, adjoint)
-    recipe = _recipe(process, model, cost, policy, evaluation, replay, integrator, steps)
+    recipe = _recipe(process, model, cost, policy, evaluation, replay, integrator, steps, metric)
     tight = quadrature is None and rtol < _TIGHT and not process.outline.hold
     quadrature = first_quadrature(process, rtol) if quadrature is None else quadrature
     wanted, notes = terms == "auto" or flag("terms", terms), ()
@@ -192,6 +196,7 @@ def _recipe(
     replay: Any,
     integrator: Integrator,
     steps: int | None,
+    metric: str | None,
 ) -> Recipe:
     if not isinstance(process, AbstractProcess):
         raise InputError(f"process must come from gcl_dyn.processes; got {type(process).__name__}.")
@@ -216,7 +221,9 @@ def _recipe(
             "A replay memory fills between steps, and this path is one step. Give the process "
             "more breakpoints, or give steps."
         )
-    return Recipe(process, model, cost, policy, evaluation, replay, integrator, schedule)
+    ranked = getattr(process.topology.targets, "negatives", 0) > 0
+    metric = metrics.chosen(metric, process.outline.classes, ranked)
+    return Recipe(process, model, cost, policy, evaluation, replay, integrator, schedule, metric)
 
 
 def _save_times(recipe: Recipe, save_at: Any, terms: bool) -> np.ndarray:

@@ -188,11 +188,12 @@ def _contract(
         "term": (process.velocity(piece, t), speed),
         "jump": ({name: jnp.where(jumps, v, 0) for name, v in jump(process, piece).items()}, leap),
     }
-    series = {}
+    series, topology = {}, process.topology
+    sizes = dict(edges=topology.edges, targets=topology.labels)
     for kind, (data, moved) in cast(changes, t.dtype).items():
         series[f"{kind}_weights"] = in_weights @ moved
         for source, names in SOURCES.items():
-            size = process.topology.edges if source == "edges" else process.topology.vertices
+            size = sizes.get(source, process.topology.vertices)
             products = (in_data[name] * data[name] for name in names if name in data)
             local = sum(
                 (p if p.ndim == 1 else p.sum(1) for p in products), jnp.zeros(size, t.dtype)

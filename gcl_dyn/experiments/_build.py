@@ -49,7 +49,6 @@ def build(experiment: Table, member: int = 0, data: Any = None) -> dict[str, Any
     eqx.filter_eval_shape(_make, "model", experiment["model"], seed, features=1, outputs=1)
 
     process = _process(experiment["process"], seed, read(experiment) if data is None else data)
-    shapes: Table = dict(features=process.features, outputs=process.outputs)
     with _naming("solver", solver):
         save_at = _save_times(solver["save_at"], process)
     if (table := solver["quadrature"]) is not None:
@@ -57,10 +56,22 @@ def build(experiment: Table, member: int = 0, data: Any = None) -> dict[str, Any
             arguments["quadrature"] = Quadrature.of(process, **table)
     return arguments | dict(
         process=process,
-        model=_make("model", experiment["model"], seed, **shapes),
+        model=build_model(experiment, seed, shapes_of(process)),
         save_at=save_at,
         terms=experiment["output"]["terms"],
     )
+
+
+def shapes_of(process: AbstractProcess) -> Table:
+    """What a model has to fit, as plain data."""
+    frame = eqx.filter_eval_shape(process.frame, np.int32(0), np.asarray(process.t0))
+    widths = dict(features=process.features, outputs=process.outputs)
+    return widths | dict(edge_features=frame.edge_x.shape[1], level=process.topology.level)
+
+
+def build_model(experiment: Table, seed: int, shapes: Table) -> Any:
+    widths = {name: shapes[name] for name in ("features", "outputs")}
+    return _make("model", experiment["model"], seed, **widths)
 
 
 def build_policy(table: Table, seed: int, where: str = "policy") -> Any:

@@ -14,8 +14,11 @@ from ._frame import (
     graph_fields,
     model_input,
     stored_features,
+    unpack,
 )
+from ._hops import Hop, Wiring
 from ._sparse import Pattern, SparseMatrix, pair
+from ._targets import Graphs, Pairs, Sizes, joining
 from ._topology import Topology
 
 __all__ = [
@@ -27,14 +30,21 @@ __all__ = [
     "Blocks",
     "Features",
     "Frame",
+    "Graphs",
+    "Hop",
+    "Pairs",
     "Pattern",
+    "Sizes",
     "SparseMatrix",
     "Topology",
+    "Wiring",
     "check_arrays",
     "dense",
     "graph",
     "graph_fields",
+    "joining",
     "model_input",
     "pair",
     "stored_features",
+    "unpack",
 ]

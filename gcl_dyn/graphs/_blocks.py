@@ -9,6 +9,14 @@ from ._sparse import Pattern
 from ._topology import Topology
 
 
+class Block(eqx.Module):
+    """The `entries` of the whole pattern that a hop uses, and each row's `own` column."""
+
+    pattern: Pattern
+    entries: Int[Array, " entries"]
+    own: Int[Array, " rows"]
+
+
 class Blocks(eqx.Module):
     """A receptive field: each hop maps the vertices that it reads to those that the next reads.
 
@@ -17,27 +25,26 @@ class Blocks(eqx.Module):
 
     inputs: Int[Array, " inputs"]
     outputs: Int[Array, " outputs"]
-    entries: tuple[Int[Array, " entries"], ...]
-    patterns: tuple[Pattern, ...]
+    hops: tuple[Block, ...]
 
     def __init__(
         self, topology: Topology, targets: Bool[np.ndarray, " vertices"], depth: int
     ) -> None:
         rows, columns = np.asarray(topology.pattern.rows), np.asarray(topology.pattern.columns)
-        needed, entries, patterns = targets, [], []
+        needed, hops = targets, []
         for _ in range(depth):
             kept = np.flatnonzero(needed[rows])
             read = np.zeros_like(needed)
             read[columns[kept]] = True
             row, column = np.cumsum(needed) - 1, np.cumsum(read) - 1
             shape = int(needed.sum()), int(read.sum())
-            patterns.insert(0, Pattern.of(row[rows[kept]], column[columns[kept]], shape))
-            entries.insert(0, kept.astype(np.int32))
+            pattern = Pattern.of(row[rows[kept]], column[columns[kept]], shape)
+            hops.insert(0, Block(pattern, kept.astype(np.int32), column[needed].astype(np.int32)))  # pyright: ignore
             needed = read
         self.inputs, self.outputs = (
             jax.device_put(np.flatnonzero(mask).astype(np.int32)) for mask in (needed, targets)
         )
-        self.entries, self.patterns = jax.device_put(tuple(entries)), tuple(patterns)
+        self.hops = jax.device_put(tuple(hops))
 
     def restrict(self, features: Pattern) -> tuple[Int[Array, " entries"], Pattern]:
         """The entries of sparse features that the first hop reads, and their pattern."""

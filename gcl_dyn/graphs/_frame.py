@@ -16,6 +16,7 @@ from .._arrays import to_device, traced
 from .._errors import InputError
 from ._checks import SPLITS, check_arrays
 from ._sparse import SparseMatrix
+from ._targets import Graphs, Pairs, joining
 from ._topology import Topology
 
 Features = Float[Array, "vertices features"] | SparseMatrix
@@ -35,24 +36,28 @@ FIELDS = tuple(name for names in SOURCES.values() for name in names)  # all that
 class Frame(eqx.Module):
     """The data on a topology at one time. All of it is real-valued, so it can be differentiated.
 
-    Classes are one-hot rows of `y`. `train`, `validation` and `test` weigh each vertex's label,
+    Classes are one-hot rows of `y`. `train`, `validation` and `test` weigh each target's label,
     and are 0 where it has none. `edge_x` has no columns when there are no edge features.
     """
 
     x: Features
-    y: Float[Array, "vertices outputs"]
+    y: Float[Array, "targets outputs"]
     phi: Float[Array, " edges"]
     edge_x: Float[Array, "edges edge_features"]
     present: Float[Array, " vertices"]
-    train: Float[Array, " vertices"]
-    validation: Float[Array, " vertices"]
-    test: Float[Array, " vertices"]
+    train: Float[Array, " targets"]
+    validation: Float[Array, " targets"]
+    test: Float[Array, " targets"]
 
     def replace(self, **fields: Any) -> "Frame":
         return dataclasses.replace(self, **fields)
 
     def select(self, names: Any) -> dict[str, Array]:
         return {name: getattr(self, name) for name in names}
+
+    def mass(self, topology: Topology, split: str = "train") -> Float[Array, " targets"]:
+        """Each target's weight in a loss or a score."""
+        return topology.presence(self.present) * getattr(self, split)
 
     @staticmethod
     def of(graph: jraph.GraphsTuple, classes: int | None = None) -> "Frame":
@@ -70,9 +75,12 @@ class Frame(eqx.Module):
         return Frame(x=x, y=y, **splits, **rest)
 
     def graph(self, topology: Topology) -> jraph.GraphsTuple:
-        """The frame in the form that `gcl_dyn.graph` makes."""
-        nodes = {**self.select(VERTEX_FIELDS), "x": dense(self.x)}
-        return _pack(nodes, self.select(EDGE_FIELDS), topology.senders, topology.receivers)
+        """The frame as `gcl_dyn.graph` makes it. Other labels than vertices' go in `globals`."""
+        nodes, labels = dict(x=dense(self.x), present=self.present), self.select(("y", *SPLITS))
+        if topology.targets is None:
+            return _with_targets(nodes | labels, self.select(EDGE_FIELDS), topology)
+        graph = _with_targets(nodes, self.select(EDGE_FIELDS), topology)
+        return graph._replace(globals=(graph.globals or {}) | labels)  # pyright: ignore
 
 
 def graph(
@@ -131,9 +139,43 @@ def model_input(
     topology: Topology, x: Features, phi: Array, edge_x: Array, present: Array
 ) -> jraph.GraphsTuple:
     """What a model sees: `nodes` is x, and `edges` is the weight `a` followed by edge features."""
-    weights = phi * present[topology.senders] * present[topology.receivers]
-    edges = jnp.concatenate([weights[:, None], edge_x], axis=1)
-    return _pack(dense(x), edges, topology.senders, topology.receivers)
+    edges = jnp.concatenate([topology.weights(phi, present)[:, None], edge_x], axis=1)
+    return _with_targets(dense(x), edges, topology)
+
+
+def unpack(graph: Any, level: str) -> tuple[Topology, Features, Array, Array, Array]:
+    """The topology, x, phi, edge_x and presence of a graph in either form. No label is read."""
+    nodes, edges = graph.nodes, graph.edges
+    if not isinstance(nodes, Mapping):
+        nodes = dict(x=nodes)
+        edges = None if edges is None else dict(phi=edges[:, 0], edge_x=edges[:, 1:])
+    vertices = np.shape(nodes.get("x"))[:1]
+    given = dict(x=nodes.get("x"), present=nodes.get("present"), y=np.full(vertices, -1))
+    fields = check_arrays(graph.senders, graph.receivers, given | dict(edges or {}))
+    x, ends, targets = fields["x"], (fields["senders"], fields["receivers"]), None
+    if level == "graph":
+        targets = Graphs(graph.n_node, graph.n_edge, *vertices)
+    elif level == "edge":
+        targets = _pairs(graph.globals, ends, *vertices)
+
+    def floats(array: Any) -> Array:
+        return jnp.asarray(array, None if array.dtype.kind == "f" and traced(array) else float)
+
+    x = SparseMatrix.from_scipy(x) if scipy.sparse.issparse(x) else floats(x)
+    dtype = x.values.dtype if isinstance(x, SparseMatrix) else x.dtype
+    phi, edge_x, present = (jnp.asarray(fields[k], dtype) for k in (*EDGE_FIELDS, "present"))
+    return Topology(*ends, *vertices, targets=targets), x, phi, edge_x, present
+
+
+def _pairs(about: Any, ends: tuple[Any, Any], vertices: int) -> Pairs:
+    """The pairs that `globals` names, or else the graph's own edges."""
+    if not (isinstance(about, Mapping) and "senders" in about):
+        return Pairs(*ends, np.arange(len(ends[0])), vertices)
+    blank = dict(x=np.zeros((vertices, 1)), y=np.full(vertices, -1))
+    checked = check_arrays(about["senders"], about["receivers"], blank)
+    pairs = checked["senders"], checked["receivers"]
+    edge = about["edge"] if "edge" in about else joining(ends, pairs)
+    return Pairs(*pairs, edge, vertices)
 
 
 def dense(x: Features) -> Array:
@@ -148,6 +190,17 @@ def stored_features(x: Any) -> Features:
     if x.shape[1] >= 128 and filled <= 0.1 * x.shape[0] * x.shape[1]:
         return SparseMatrix.from_scipy(scipy.sparse.csr_array(x))
     return to_device(np.asarray(x.toarray() if scipy.sparse.issparse(x) else x, float))
+
+
+def _with_targets(nodes: Any, edges: Any, topology: Topology) -> jraph.GraphsTuple:
+    """Whole graphs are told apart by `n_node` and `n_edge`, and pairs are listed in `globals`."""
+    graph, targets = _pack(nodes, edges, topology.senders, topology.receivers), topology.targets
+    if isinstance(targets, Graphs):
+        return graph._replace(n_node=targets.n_node, n_edge=targets.n_edge)
+    if isinstance(targets, Pairs):
+        pairs = dict(senders=targets.senders, receivers=targets.receivers, edge=targets.edge)
+        return graph._replace(globals=pairs)
+    return graph
 
 
 def _pack(nodes: Any, edges: Any, senders: Any, receivers: Any) -> jraph.GraphsTuple:

@@ -10,14 +10,22 @@ from jaxtyping import Array, Float, Int
 
 from .._arrays import traced
 from ._sparse import Pattern, SparseMatrix, pair
+from ._targets import Graphs, Pairs
 
 
 class Topology(eqx.Module):
-    """Vertices and directed candidate edges. The pattern lists the edges, then the self-loops."""
+    """Vertices and directed candidate edges. The pattern lists the edges, then the self-loops.
+
+    Labels are on the `targets`, or without them on the vertices.
+    """
 
     pattern: Pattern
+    targets: Pairs | Graphs | None
 
-    def __init__(self, senders: Any, receivers: Any, vertices: int) -> None:
+    def __init__(
+        self, senders: Any, receivers: Any, vertices: int, targets: Pairs | Graphs | None = None
+    ) -> None:
+        self.targets = targets
         xp: Any = jnp if traced((senders, receivers)) else np
         loops = xp.arange(vertices, dtype="int32")
         rows, columns = (xp.concatenate([ends, loops]) for ends in (receivers, senders))
@@ -38,6 +46,29 @@ class Topology(eqx.Module):
     @property
     def receivers(self) -> Int[Array, " edges"]:
         return self.pattern.rows[..., : self.edges]
+
+    @property
+    def labels(self) -> int:
+        """How many targets there are."""
+        return self.vertices if self.targets is None else len(self.targets)
+
+    @property
+    def level(self) -> str:
+        if self.targets is None:
+            return "vertex"
+        return "edge" if isinstance(self.targets, Pairs) else "graph"
+
+    def presence(self, present: Float[Array, "*stack vertices"]) -> Float[Array, "*stack targets"]:
+        """How present each target is."""
+        if self.targets is None:
+            return present
+        stacked = self.targets.presence(present.reshape(-1, self.vertices))
+        return stacked.reshape(*present.shape[:-1], -1)
+
+    def weights(
+        self, phi: Float[Array, "*stack edges"], present: Float[Array, "*stack vertices"]
+    ) -> Float[Array, "*stack edges"]:
+        return phi * present[..., self.senders] * present[..., self.receivers]
 
     def adjacency(
         self, phi: Float[Array, "*stack edges"], present: Float[Array, "*stack vertices"]

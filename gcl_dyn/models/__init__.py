@@ -1,7 +1,19 @@
 """Graph networks. Any `eqx.Module` from a `GraphsTuple` to vertex outputs is a model, too."""
 
-from ._base import AbstractConvolution, Model, predict, propagate
+from ._base import AbstractConvolution, Model, call, predict, propagate
+from ._dropout import Dropout, dropouts, with_dropout
 from ._gcn import GCN
 from ._sgc import SGC
 
-__all__ = ["GCN", "SGC", "AbstractConvolution", "Model", "predict", "propagate"]
+__all__ = [
+    "GCN",
+    "SGC",
+    "AbstractConvolution",
+    "Dropout",
+    "Model",
+    "call",
+    "dropouts",
+    "predict",
+    "propagate",
+    "with_dropout",
+]

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float
 
-from ..graphs import Frame, SparseMatrix, Topology, model_input
+from ..graphs import Hop, Topology, Wiring, dense, model_input, unpack
 
 Model = Callable[[jraph.GraphsTuple], Any]
 
 
 class AbstractConvolution(eqx.Module):
-    """A model that starts with `Â^k x W`, and meets the graph only through products with `Â`.
+    """A model that starts with `Â^k x W`, and meets the graph only through a fixed number of hops.
 
     Declaring this lets the cost precompute `Â^k x`, keep sparse features sparse, hold the
     follower's feature move in low rank, and skip vertices that no training target sees. A model
@@ -35,7 +35,12 @@ class AbstractConvolution(eqx.Module):
     @property
     @abc.abstractmethod
     def depth(self) -> int:
-        """How many products with `Â` there are in all."""
+        """How many hops there are in all."""
+
+    @property
+    def level(self) -> str:
+        """What it predicts for: each `"vertex"`, `"edge"` or `"graph"`."""
+        return "vertex"
 
     @property
     def linear(self) -> bool:
@@ -49,35 +54,55 @@ class AbstractConvolution(eqx.Module):
 
     @abc.abstractmethod
     def finish(
-        self, z: Float[Array, "*stack vertices width"], hops: Sequence[SparseMatrix]
-    ) -> Float[Array, "*stack targets outputs"]:
-        """The outputs, from `z = Â^k x W`. Apply each remaining hop once, in order."""
+        self, z: Float[Array, "stack columns width"], hops: Sequence[Hop]
+    ) -> Float[Array, "stack rows outputs"]:
+        """Each vertex's outputs, from `z = Â^k x W`. Apply each remaining hop once, in order."""
 
-    def __call__(self, graph: jraph.GraphsTuple) -> Float[Array, "vertices outputs"]:
-        plain: Any = _plain(graph)
-        x = jnp.asarray(plain.nodes)
-        topology = Topology(plain.senders, plain.receivers, len(x))
-        weights = jnp.ones(topology.edges, x.dtype) if plain.edges is None else plain.edges[:, 0]
-        hops = [topology.adjacency(weights, jnp.ones(len(x), x.dtype))] * self.depth
-        z = propagate(hops[: self.leading_hops], x @ self.first_layer)
-        return self.finish(z, hops[self.leading_hops :])
+    def readout(
+        self, h: Float[Array, "stack vertices width"], wiring: Wiring
+    ) -> Float[Array, "stack targets outputs"]:
+        """From the vertices' outputs to those of `wiring.topology.targets`."""
+        return h
+
+    def __call__(self, graph: jraph.GraphsTuple) -> Float[Array, "targets outputs"]:
+        topology, x, *fields = unpack(graph, self.level)
+        wiring = Wiring.of(topology, *(field[None] for field in fields))
+        hops = wiring.hops(self.depth)
+        z = propagate(hops[: self.leading_hops], (x @ self.first_layer)[None])
+        return self.readout(self.finish(z, hops[self.leading_hops :]), wiring)[0]
 
 
-def propagate(hops: Sequence[SparseMatrix], x: Array) -> Array:
+def propagate(hops: Sequence[Any], x: Array) -> Array:
     for hop in hops:
         x = hop @ x
     return x
 
 
-def predict(model: Model, graph: jraph.GraphsTuple) -> Float[Array, "vertices outputs"]:
-    """Any model's outputs on a graph. The model never sees the labels."""
-    outputs: Any = model(_plain(graph))
-    return outputs.nodes if isinstance(outputs, jraph.GraphsTuple) else outputs  # pyright: ignore
+def predict(
+    model: Model, graph: jraph.GraphsTuple | Sequence[jraph.GraphsTuple], pairs: Any = None
+) -> Float[Array, "targets outputs"]:
+    """Any model's outputs on a graph, or on a list of graphs. The model never sees the labels.
+
+    A model of edges predicts for `pairs`, (senders, receivers), by default the graph's own edges.
+    """
+    if not isinstance(graph, jraph.GraphsTuple):
+        graph = jraph.batch_np([one._replace(globals=None) for one in graph])
+    if pairs is not None:
+        graph = graph._replace(globals=dict(zip(("senders", "receivers"), pairs, strict=True)))
+    if isinstance(model, AbstractConvolution):
+        return model(graph)
+    paired = isinstance(graph.globals, Mapping) and "senders" in graph.globals
+    level = "edge" if paired else "graph" if len(graph.n_node) > 1 else "vertex"
+    topology, x, *fields = unpack(graph, level)
+    return call(model, topology, dense(x), *fields)
 
 
-def _plain(graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
-    if not isinstance(graph.nodes, Mapping):
-        return graph
-    frame = Frame.of(graph)
-    topology = Topology(graph.senders, graph.receivers, len(frame.present))
-    return model_input(topology, frame.x, frame.phi, frame.edge_x, frame.present)
+def call(
+    model: Model, topology: Topology, x: Array, phi: Array, edge_x: Array, present: Array
+) -> Float[Array, "targets outputs"]:
+    """A model that returns a graph has its outputs in `globals`, or for vertices in `nodes`."""
+    outputs: Any = model(model_input(topology, x, phi, edge_x, present))
+    if not isinstance(outputs, jraph.GraphsTuple):
+        return outputs
+    in_nodes = topology.level == "vertex" or outputs.globals is None
+    return jnp.asarray(outputs.nodes if in_nodes else outputs.globals)

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._arrays import to_device
 from .._errors import InputError, choice, count, flag
-from ..graphs import SparseMatrix
+from ..graphs import Hop
 from ._base import AbstractConvolution
 from ._layers import ACTIVATIONS, initial_weights
 
@@ -61,7 +61,7 @@ class GCN(AbstractConvolution):
     def smooth(self) -> bool:
         return self.linear or self.activation != "relu"
 
-    def finish(self, z: Array, hops: Sequence[SparseMatrix]) -> Array:
+    def finish(self, z: Array, hops: Sequence[Hop]) -> Array:
         for layer, weight in enumerate(self.weights):
             if layer > 0:
                 z = _convolve(hops[layer - 1], ACTIVATIONS[self.activation](z), weight)
@@ -70,9 +70,10 @@ class GCN(AbstractConvolution):
         return z
 
 
-def _convolve(hop: SparseMatrix, h: Array, weight: Array) -> Array:
+def _convolve(hop: Hop, h: Array, weight: Array) -> Array:
     """`Â h W`, in the order with less arithmetic. A pruned hop has fewer rows than columns."""
-    (rows, columns), entries, (inputs, outputs) = hop.shape[-2:], hop.values.shape[-1], weight.shape
+    (rows, columns), (inputs, outputs) = hop.pattern.shape, weight.shape
+    entries = len(hop.pattern.rows)
     if entries * inputs + rows * weight.size < columns * weight.size + entries * outputs:
         return (hop @ h) @ weight
     return hop @ (h @ weight)

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._arrays import to_device
 from .._errors import count, flag
-from ..graphs import SparseMatrix
+from ..graphs import Hop
 from ._base import AbstractConvolution
 from ._layers import initial_weights
 
@@ -51,5 +51,5 @@ class SGC(AbstractConvolution):
     def linear(self) -> bool:
         return True
 
-    def finish(self, z: Array, hops: Sequence[SparseMatrix]) -> Array:
+    def finish(self, z: Array, hops: Sequence[Hop]) -> Array:
         return z if self.bias is None else z + self.bias.reshape((1,) * (z.ndim - 1) + (-1,))

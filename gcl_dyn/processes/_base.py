@@ -42,6 +42,8 @@ class Outline:
     - `splits`: which of "validation" and "test" hold any vertex.
     - `steps`: how many discrete steps, or updates of a replay memory, suit one piece.
     - `disjoint`: the pieces share no vertex and no edge joins two, so one pass serves them all.
+    - `head`: a target's task is known, so it chooses only within its own run of this many classes.
+    - `classes_at_once`: the most classes that one piece trains, if that is known.
     """
 
     breakpoints: tuple[float, ...]
@@ -55,6 +57,8 @@ class Outline:
     steps: int = 1
     disjoint: bool = False
     clock: Clock = Clock()
+    head: int | None = None
+    classes_at_once: int | None = None
 
     def __post_init__(self) -> None:
         times = increasing("breakpoints", self.breakpoints, 2)
@@ -85,6 +89,10 @@ class AbstractProcess(eqx.Module):
         of a breakpoint a time is on.
         """
 
+    def test_frame(self, task: Index, after: Index) -> Frame:
+        """What the piece `task` is scored on once the piece `after` is learnt: its last frame."""
+        return self.frame(task, self.span(task)[1])
+
     def training_vertices(self) -> Bool[np.ndarray, " vertices"] | None:
         """The vertices that ever train, if the host knows them: the rest can then be pruned."""
         return None
@@ -94,7 +102,7 @@ class AbstractProcess(eqx.Module):
 
         def mass(t: Scalar) -> Array:
             frame = self.frame(piece, t)
-            return (frame.present * frame.train) @ jnp.abs(frame.y)
+            return frame.mass(self.topology) @ jnp.abs(frame.y)
 
         start, end = self.span(piece)
         fractions = np.array([0.5] if self.outline.hold else np.linspace(0, 1, 11), start.dtype)
