@@ -13,6 +13,7 @@ from jaxtyping import Array, Int
 
 from .._arrays import Scalar, hyperparameter
 from .._errors import InputError, SolveError, count, number
+from .._stepping import LOOPS, step_through
 from ._stackelberg import Stackelberg
 from ._term import state_norm
 
@@ -111,11 +112,17 @@ class Integrator(eqx.Module):
             raise InputError(f"{name} cannot adapt its step; give steps, the number in each piece.")
         if fixed and isinstance(solver, diffrax.AbstractImplicitSolver):
             raise InputError(f"{name} is implicit, and needs adaptive steps; drop steps.")
+        if solver.term_structure is not diffrax.AbstractTerm:
+            raise InputError(f"{name} is for split or noisy equations; use one such as Tsit5().")
+        adjoint = diffrax.RecursiveCheckpointAdjoint() if adjoint is None else adjoint
+        if type(adjoint) not in LOOPS:
+            names = ", ".join(f"{kind.__name__}()" for kind in LOOPS)
+            raise InputError(f"adjoint must be one of Diffrax's {names}; got {adjoint!r}.")
         return Integrator(
             solver,
             hyperparameter("rtol", number("rtol", rtol, 0, 1, positive=True)),
             hyperparameter("atol", atol, positive=True),
-            diffrax.RecursiveCheckpointAdjoint() if adjoint is None else adjoint,
+            adjoint,
             count("max_steps", max_steps),
             fixed,
         )
@@ -151,31 +158,22 @@ class Integrator(eqx.Module):
         controller: Any = diffrax.PIDController(rtol, self.atol.astype(dtype), norm=state_norm)
         if kinks is not None:
             controller = diffrax.ClipStepSizeController(controller, step_ts=kinks)
-        subs = [diffrax.SubSaveAt(t1=True)]
-        if saves is not None:
-            subs.append(diffrax.SubSaveAt(ts=saves, fn=read))
-        solution: Any = diffrax.diffeqsolve(
+        stepped = step_through(
             term,
             self.solver,
-            start,
-            end,
+            controller,
+            (start, end),
             (end - start) / 16 if first_step is None else first_step,
             y0,
             args,
-            saveat=diffrax.SaveAt(subs=subs, dense=dense_steps is not None),
-            stepsize_controller=controller,
-            adjoint=self.adjoint,
+            saves=saves,
+            read=read,
+            dense=dense_steps is not None,
             max_steps=dense_steps or self.max_steps,
-            throw=False,
+            adjoint=self.adjoint,
         )
-        failed = solution.result != diffrax.RESULTS.successful
-        return Integrated(
-            jax.tree.map(lambda leaf: leaf[0], solution.ys[0]),
-            None if saves is None else solution.ys[1],
-            solution.stats["num_steps"].astype("int32"),
-            Outcome.of(failed, Status.OUT_OF_STEPS, solution.ts[0][0]),
-            solution.interpolation,
-        )
+        outcome = Outcome.of(~stepped.finished, Status.OUT_OF_STEPS, stepped.t)
+        return Integrated(stepped.y, stepped.saved, stepped.steps, outcome, stepped.interpolation)
 
     def step(
         self,

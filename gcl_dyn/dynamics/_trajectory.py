@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 from .._arrays import Scalar, check_time, keep_within, take
 from .._errors import increasing
 from ..costs import Vector
+from ._integrator import PRECISION
 
 
 class AbstractTrajectory(eqx.Module):
@@ -37,7 +38,8 @@ class AbstractTrajectory(eqx.Module):
     def __call__(self, t: Any) -> Vector:
         check_time("t", t, self.cuts)
         t = jnp.asarray(t, float)
-        return self.around(t)(t)
+        with jax.default_matmul_precision(PRECISION):
+            return self.around(t)(t)
 
 
 class Held(AbstractTrajectory):

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 
 from .._arrays import Scalar, divide, to_device, traced
 from .._errors import InputError, require_memory
+from .._stepping import step_through
 from ._base import Index
 
 _DEGREE = 16
@@ -37,15 +38,15 @@ class Orbit(eqx.Module):
         )
         times = to_device(np.asarray(breakpoints, float))
         coefficients, resolved = _integrate(field, initial, times)
-        problem = (
-            "The motion blows up, or is too fast for a polynomial on each piece to follow. "
-            "Raise pieces, or slow the motion down."
-        )
-        if traced(resolved):
-            coefficients = eqx.error_if(coefficients, ~resolved.all(), problem)
+        if traced(resolved):  # a solve on it then fails, and spoils no other member of a batch
+            coefficients = jnp.where(resolved.all(), coefficients, jnp.nan)
         else:
             for piece in np.flatnonzero(~np.asarray(resolved))[:1]:
-                raise InputError(f"{problem} It first fails after t = {breakpoints[piece]:g}.")
+                raise InputError(
+                    "The motion blows up, or is too fast for a polynomial on each piece to follow. "
+                    "Raise pieces, or slow the motion down. It first fails after "
+                    f"t = {breakpoints[piece]:g}."
+                )
         self.coefficients = coefficients
 
     def __call__(self, piece: Index, share: Scalar) -> Float[Array, "vertices width"]:
@@ -65,18 +66,15 @@ def _integrate(field: Field, initial: Array, times: Array) -> tuple[Array, Array
 
     def solve(state: Array, piece: Index) -> tuple[Array, tuple[Array, Array]]:
         start, length = times[piece], times[piece + 1] - times[piece]
-        solution = diffrax.diffeqsolve(
+        states = step_through(
             diffrax.ODETerm(lambda s, y, _: length * field(piece, start + s * length, y)),
             diffrax.Tsit5(),
-            shares[0],
-            shares[-1],
-            0.1,
+            diffrax.PIDController(solved, solved),
+            (shares[0], shares[-1]),
+            shares[-1] / 10,
             state,
-            saveat=diffrax.SaveAt(ts=shares),
-            stepsize_controller=diffrax.PIDController(solved, solved),
-            throw=False,
-        )
-        states: Any = solution.ys
+            saves=shares,
+        ).saved
         series = jnp.tensordot(fit, states, 1, precision="highest")
         tail = divide(jnp.abs(series[-2:]).max(), jnp.abs(initial).max() + jnp.abs(states).max())
         return states[-1], (series, tail <= fitted)
