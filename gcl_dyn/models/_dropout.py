@@ -45,6 +45,18 @@ class Dropout(eqx.Module):
         return jnp.where(draws >= rate, h / (1 - rate), 0)
 
 
+def optional_dropout(rate: Any) -> Dropout | None:
+    """No node at all for a rate that is known to be 0, so that nothing is drawn."""
+    if rate is None:
+        return None
+    node = Dropout(rate)
+    return node if traced(rate) or rate > 0 else None
+
+
+def dropped(dropout: Dropout | None, h: Array, layer: int = 0) -> Array:
+    return h if dropout is None else dropout(h, layer)
+
+
 def dropouts(model: Any) -> list[Dropout]:
     nodes = jax.tree.leaves(model, is_leaf=lambda node: isinstance(node, Dropout))
     return [node for node in nodes if isinstance(node, Dropout)]

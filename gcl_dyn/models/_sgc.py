@@ -30,10 +30,10 @@ class SGC(AbstractConvolution):
         init: str = "glorot",
         key: PRNGKeyArray | None = None,
     ) -> None:
-        widths = [count("features", features), count("outputs", outputs)]
+        shape = count("features", features), count("outputs", outputs)
         self.hops = count("hops", hops, 0)
         self.bias = to_device(np.zeros(outputs)) if flag("bias", bias) else None
-        (self.weight,) = initial_weights(widths, init, key)
+        (self.weight,) = initial_weights([shape], init, key)
 
     @property
     def first_layer(self) -> Float[Array, "features outputs"]:
