@@ -163,6 +163,9 @@ def test_a_newer_format_is_refused(finished, capsys):
     newer = experiments.open_result(finished).assign_attrs(format_version=2)
     newer.to_netcdf(finished / "result.nc")
     assert command("plot", finished) == 2 and "format 2" in capsys.readouterr().err
+    before = contents(finished)
+    assert run("a.toml", finished) == 2 and "format 2" in capsys.readouterr().err
+    assert contents(finished) == before
 
 
 @pytest.mark.parametrize("change", ["setting", "data", "foreign"])

@@ -1,7 +1,9 @@
 """Solving an experiment: every seed, and the policies that it is compared with."""
 
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -10,33 +12,80 @@ import xarray
 from tqdm.auto import tqdm
 
 from .. import dynamics
+from .._archive import ArchiveError, pack, unpack
 from .._errors import SolveError
-from ._build import build, build_policy, precision, read
+from .._files import write
+from ._build import build, build_policy, precision, read, shapes_of
 from ._kinds import Table
 from ._timing import timed
 
 
 def solve(experiment: Table, *, progress: bool = False, data: Any = None) -> xarray.Dataset:
     """What `result.nc` holds. `data` is what `process.path` holds, if it has been read already."""
-    seconds, seeds, members = dict(compile=0.0, run=0.0), experiment["seeds"], []
+    return solve_seeds(experiment, data, progress, None)
+
+
+def solve_seeds(
+    experiment: Table, data: Any, progress: bool, checkpoint: Path | None
+) -> xarray.Dataset:
+    """`checkpoint` is a folder to save to and resume from, which must be this experiment's own."""
+    seeds, members = experiment["seeds"], []
     with precision(experiment):
         data = read(experiment) if data is None else data
         for i in tqdm(range(seeds), "seeds", leave=False, disable=not progress or seeds == 1):
             try:
-                members.append(_member(experiment, i, data, seconds, progress))
+                members.append(_kept_member(experiment, i, data, progress, checkpoint))
             except SolveError as error:
                 where = f"With seed {experiment['seed'] + i}: " if seeds > 1 else ""
                 raise SolveError(f"{where}{error}") from None
     result = members[0] if seeds == 1 else _stack(members, experiment["seed"])
-    result.attrs |= {f"seconds_{name}": value for name, value in seconds.items()}
-    return result.assign_attrs(experiment=json.dumps(experiment))
+    totals = {k: sum(m.attrs[k] for m in members) for k in ("seconds_compile", "seconds_run")}
+    shapes = json.dumps([member.attrs["shapes"] for member in members])
+    return result.assign_attrs(totals, shapes=shapes, experiment=json.dumps(experiment))
+
+
+def _kept_member(
+    experiment: Table, member: int, data: Any, progress: bool, checkpoint: Path | None
+) -> xarray.Dataset:
+    """A finished seed's result takes the place of its checkpoints, and is not solved again."""
+    if checkpoint is None:
+        return _member(experiment, member, data, progress, None)
+    folder = checkpoint / f"seed-{experiment['seed'] + member}"
+    file = folder.with_suffix(".npz")
+    if file.exists():
+        return _unpacked(file)
+    result = _member(experiment, member, data, progress, folder)
+    if member < experiment["seeds"] - 1:  # the last goes straight into the run's own files
+        write(checkpoint, {file.name: _packed(result)})
+        shutil.rmtree(folder, ignore_errors=True)
+    return result
+
+
+def _packed(result: xarray.Dataset) -> bytes:
+    arrays = {str(name): variable.values for name, variable in result.variables.items()}
+    return pack(arrays, dims={name: result[name].dims for name in arrays}, attrs=result.attrs)
+
+
+def _unpacked(file: Path) -> xarray.Dataset:
+    try:
+        arrays, header = unpack(file)
+    except ArchiveError as error:
+        raise ArchiveError(f"{error} Delete it, and that seed is solved again.") from None
+    variables = {name: (header["dims"][name], array) for name, array in arrays.items()}
+    return xarray.Dataset(variables, attrs=header["attrs"])
 
 
 def _member(
-    experiment: Table, member: int, data: Any, seconds: dict[str, float], progress: bool
+    experiment: Table, member: int, data: Any, progress: bool, folder: Path | None
 ) -> xarray.Dataset:
     arguments, output = build(experiment, member, data), experiment["output"]
     seed, others = experiment["seed"] + member, output["compare"]
+    seconds = dict(compile=0.0, run=0.0)
+
+    def watched(name: str, table: Table) -> dict[str, Any]:
+        """The optimal trajectory is found whole, so there is no part of it to save."""
+        whole = table["kind"] == "optimal"
+        return dict(progress=progress, checkpoint=None if whole or not folder else folder / name)
 
     def best(table: Table) -> dynamics.Solution:
         shared = {
@@ -48,7 +97,7 @@ def _member(
             cost = arguments.get("evaluation", arguments["cost"])
             return dynamics.solve(cost=cost, policy=build_policy(table, seed), **shared)
 
-    def learner(table: Table) -> dynamics.Solution:
+    def learner(number: int, table: Table) -> dynamics.Solution:
         """Solved in the same shapes as the main policy, whose compiled code it can then use."""
         if table["kind"] == "descent" and experiment["policy"]["kind"] == "game":
             game: Any = arguments["policy"]  # with zero radii it is the same flow
@@ -56,18 +105,21 @@ def _member(
             table = experiment["policy"] | table | idle
         alike: Table = dict(save_at=solution.t, terms=False, dense=bool(output["terms"]))
         alike["policy"] = build_policy(table, seed)
-        return dynamics.solve(**arguments | alike, progress=progress)
+        return dynamics.solve(**arguments | alike, **watched(f"compared-{number}", table))
 
     with ThreadPoolExecutor(1) as pool:
         # L* shares no compiled code with a learner, so the two compile side by side.
         optima = [pool.submit(best, t) if t["kind"] == "optimal" else None for t in others]
         with timed(seconds):
-            solution = jax.block_until_ready(dynamics.solve(**arguments, progress=progress))
+            solution = dynamics.solve(**arguments, **watched("main", experiment["policy"]))
+            jax.block_until_ready(solution)
         result = _dataset(solution, output)
         compared = [
-            learner(table) if optimum is None else optimum.result()
-            for table, optimum in zip(others, optima, strict=True)
+            learner(i, others[i]) if optimum is None else optimum.result()
+            for i, optimum in enumerate(optima)
         ]
+    result.attrs |= {f"seconds_{name}": value for name, value in seconds.items()}
+    result.attrs["shapes"] = shapes_of(arguments["process"])
     return _with_others(result, experiment, compared) if others else result
 
 
@@ -78,6 +130,10 @@ def _dataset(solution: dynamics.Solution, output: Table) -> xarray.Dataset:
 
         more["remainder"] = remainder(solution)
     result = solution.to_xarray(**more)
+    if solution.recipe.process.outline.classes:
+        course = solution.course
+        seen = np.asarray(course.problem.seen)[course.schedule.pieces[course.index[0]]]
+        result["seen"] = ("t", "output"), seen.astype(np.int8)
     tasks = solution.recipe.process.outline.disjoint and "test" in solution.scores
     if tasks and "performance" not in result:  # too many tasks for the default
         result["performance"] = ("after_task", "task"), solution.performance()

@@ -12,8 +12,9 @@ import jax
 import numpy as np
 import xarray
 
+from .._archive import to_host
 from .._errors import InputError
-from .._files import FORMAT_VERSION
+from .._files import check_format
 from ._build import build
 from ._kinds import Table
 
@@ -25,18 +26,22 @@ def open_result(folder: str | PathLike[str]) -> xarray.Dataset:
     file = Path(folder) / RESULT if Path(folder).is_dir() else Path(folder)
     if not file.is_file():
         raise InputError(f"There is no {file}. Give a folder that `gcl-dyn run` wrote.")
-    try:
-        result = xarray.load_dataset(file, engine="h5netcdf")
-    except (OSError, ValueError, KeyError) as error:
-        raise InputError(f"{file} is damaged, or not a result: {error}") from None
+    result = read_result(file)
     version = result.attrs.get("format_version")
     if version is None:
         raise InputError(f"{file} was not written by `gcl-dyn run`.")
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{file} has format {version}, but this gcl-dyn reads {FORMAT_VERSION}. Upgrade it."
-        )
+    check_format(file, version)
     return result
+
+
+def read_result(file: Path) -> xarray.Dataset:
+    """Read in full, which tests every checksum."""
+    try:
+        return xarray.load_dataset(file, engine="h5netcdf")
+    except MemoryError:
+        raise
+    except Exception as error:  # a damaged HDF5 file can raise nearly anything
+        raise InputError(f"{file} is damaged, or not a result: {error}") from None
 
 
 def fingerprint_of(experiment: Table, data: Any) -> str:
@@ -49,16 +54,20 @@ def fingerprint_of(experiment: Table, data: Any) -> str:
     if data is not None:
         process = build(experiment, data=data)["process"]
         digest.update(repr(process.outline).encode())
-        for leaf in jax.tree.leaves(process):
-            keyed = jax.numpy.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)
-            digest.update(np.asarray(jax.random.key_data(leaf) if keyed else leaf).tobytes())
+        for leaf in jax.tree.leaves(to_host(process)):
+            digest.update(np.asarray(leaf).tobytes())
     return digest.hexdigest()
 
 
 def netcdf(result: xarray.Dataset) -> bytes:
-    # In memory, since HDF5 does not fail cleanly on a full disk.
-    buffer: Any = io.BytesIO()
-    result.to_netcdf(buffer, engine="h5netcdf")
+    """The bytes of a file in which HDF5 has checksums for the numbers and the attributes."""
+    arrays = {k: v for k, v in result.variables.items() if v.dtype.kind in "biuf" and v.ndim}
+    encoding = {name: dict(fletcher32=True) for name, array in arrays.items() if array.size}
+    # Text of a fixed length is kept in a header that has a checksum, and other text is not.
+    texts = {k: v for k, v in result.attrs.items() if isinstance(v, str) and v and v.isascii()}
+    result = result.assign_attrs({name: np.bytes_(text) for name, text in texts.items()})
+    buffer: Any = io.BytesIO()  # since HDF5 does not fail cleanly on a full disk
+    result.to_netcdf(buffer, engine="h5netcdf", encoding=encoding)
     return buffer.getvalue()
 
 

@@ -8,15 +8,22 @@ from typing import Any
 
 from jax import monitoring
 
+from .._archive import RESTORED, SAVING
+
 
 @contextlib.contextmanager
 def timed(seconds: dict[str, float]) -> Iterator[None]:
-    """Add this thread's tracing, lowering and compiling to `"compile"`, and the rest to `"run"`."""
-    thread, spans = threading.get_ident(), []
+    """Add this thread's tracing, lowering and compiling to `"compile"`, and the rest to `"run"`.
+
+    Time spent on checkpoints counts for neither. Work restored from one counts as it did then.
+    """
+    thread, compiling = threading.get_ident(), []
+    spans: dict[str, list[tuple[float, float]]] = {SAVING: [], RESTORED: []}
 
     def listen(event: str, start_time: float, end_time: float, **_: Any) -> None:
-        if event.startswith("/jax/core/compile/") and threading.get_ident() == thread:
-            spans.append((start_time, end_time))
+        if threading.get_ident() == thread:
+            kind = compiling if event.startswith("/jax/core/compile/") else spans.get(event, [])
+            kind.append((start_time, end_time))
 
     monitoring.register_event_time_span_listener(listen)
     started = time.perf_counter()
@@ -25,9 +32,9 @@ def timed(seconds: dict[str, float]) -> Iterator[None]:
     finally:
         elapsed = time.perf_counter() - started
         monitoring.unregister_event_time_span_listener(listen)
-    compiling = covered(spans)
-    seconds["compile"] += compiling
-    seconds["run"] += max(elapsed - compiling, 0.0)
+    seconds["compile"] += covered(compiling)
+    seconds["run"] += max(elapsed - covered(compiling + spans[SAVING]), 0.0)
+    seconds["run"] += sum(end - start for start, end in spans[RESTORED])
 
 
 def covered(spans: list[tuple[float, float]]) -> float:

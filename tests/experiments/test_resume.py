@@ -1,0 +1,219 @@
+"""Runs that are cut short. `GCL_DYN_SLOW=1` adds the long series of kills."""
+
+import errno
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from unittest import mock
+
+import numpy as np
+import pytest
+from jax import monitoring
+
+import gcl_dyn as gcl
+from gcl_dyn import experiments
+from gcl_dyn._archive import RESTORED, SAVING
+from gcl_dyn._files import claimed
+from gcl_dyn.experiments import _folder, _timing
+from tests import dense
+from tests.dynamics.test_checkpoint import stepping
+from tests.experiments.helpers import run
+
+FILES, SEGMENTS = ["result.nc", "summary.json", "value.png"], 6
+GAME = """
+seeds = 2
+precision = "float64"
+process = { path = "graph.npz" }
+model = { kind = "sgc", hops = 1 }
+policy = { kind = "game", moves = ["weights"] }
+replay = { kind = "reservoir", per_class = 2 }
+solver = { kind = "stackelberg", optimizer = "adam", descent_steps = 3, batch_size = 2, steps = 2 }
+"""
+FLOW = """
+process = { path = "graph.npz", interpolation = "linear" }
+model = { kind = "sgc", hops = 1 }
+policy = { kind = "game", moves = ["weights"] }
+output = { terms = true, compare = ["descent"] }
+"""
+# The command, saving after every segment.
+COMMAND = """
+import sys, gcl_dyn.cli
+gcl_dyn.cli._cache_compilations()
+from gcl_dyn.dynamics import _checkpoint, _loop
+_checkpoint.INTERVAL = _checkpoint.PATIENCE = _loop.CHUNK_SECONDS = 0
+sys.exit(gcl_dyn.cli.main())
+"""
+slow = pytest.mark.skipif(os.environ.get("GCL_DYN_SLOW") != "1", reason="set GCL_DYN_SLOW=1")
+
+
+def write_experiment(folder, text, snapshots=3):
+    np.savez(folder / "graph.npz", t=np.arange(snapshots), **dense.random_graphs(0, snapshots))
+    (folder / "a.toml").write_text(text)
+    return folder / "a.toml"
+
+
+def bits(folder):
+    result = experiments.open_result(folder)
+    assert sorted(file.name for file in folder.iterdir()) == FILES
+    found = {name: (a.dims, a.dtype, a.values.tobytes()) for name, a in result.variables.items()}
+    return found | {k: v for k, v in result.attrs.items() if not k.startswith("seconds_")}
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_figures():
+    """Drawing would take most of the time."""
+    with mock.patch.multiple(_folder, png=lambda _: b"", plot=mock.MagicMock()):
+        yield
+
+
+@pytest.fixture(scope="module")
+def game(tmp_path_factory):
+    return write_experiment(tmp_path_factory.mktemp("game"), GAME)
+
+
+@pytest.fixture(scope="module")
+def whole(game):
+    assert run(game, game.parent / "whole") == 0
+    return bits(game.parent / "whole")
+
+
+@pytest.fixture
+def unfinished(game, tmp_path):
+    """Stopped in the second seed."""
+    with stepping(SEGMENTS + 2):
+        experiments.run(experiments.load(game), tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize("done", [0, 2, SEGMENTS, SEGMENTS + 2])
+def test_ctrl_c_leaves_a_run_that_resumes(game, whole, tmp_path, done):
+    with stepping(done, interval=1e9):
+        experiments.run(experiments.load(game), tmp_path)
+    with stepping() as solved:
+        assert run(game, tmp_path) == 0
+    assert len(solved) == 2 * SEGMENTS - done and bits(tmp_path) == whole
+
+
+def test_a_finished_seed_is_not_even_built(game, whole, unfinished):
+    with mock.patch.object(gcl.dynamics, "solve", wraps=gcl.dynamics.solve) as solve:
+        assert run(game, unfinished) == 0
+    assert solve.call_count == 1 and bits(unfinished) == whole
+
+
+def test_another_unfinished_experiment_is_replaced_only_on_request(game, unfinished, capsys):
+    before = contents(unfinished)
+    assert run(game, unfinished, "seed=5") == 2
+    assert "--overwrite" in capsys.readouterr().err and contents(unfinished) == before
+    assert run(game, unfinished, "seed=5", overwrite=True) == 0
+    assert json.loads(bits(unfinished)["experiment"])["seed"] == 5
+
+
+def test_overwrite_resumes_its_own_run(game, whole, unfinished):
+    with stepping() as solved:
+        assert run(game, unfinished, overwrite=True) == 0
+    assert len(solved) == SEGMENTS - 2 and bits(unfinished) == whole
+
+
+@pytest.mark.parametrize("pattern", ["seed-0.npz", "*learner*2.npz"])
+def test_a_damaged_checkpoint_is_reported(game, whole, unfinished, pattern, capsys):
+    (file,) = unfinished.rglob(pattern)
+    os.truncate(file, 300)
+    before = contents(unfinished)
+    assert run(game, unfinished) == 2
+    assert f"{file} is damaged" in capsys.readouterr().err and contents(unfinished) == before
+    assert run(game, unfinished, overwrite=True) == 0 and bits(unfinished) == whole
+
+
+def test_a_disk_that_fills_at_the_end_loses_no_work(game, whole, tmp_path, capsys):
+    replace = os.replace
+
+    def until_the_summary(draft, file):
+        if file.name == "summary.json":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        replace(draft, file)
+
+    with mock.patch("pathlib.Path.replace", until_the_summary):
+        assert run(game, tmp_path) == 2 and "No space left" in capsys.readouterr().err
+    (tmp_path / ".result.nc.1.part").write_text("half")
+    with stepping() as solved:
+        assert run(game, tmp_path) == 0
+    assert not solved and bits(tmp_path) == whole
+
+
+def test_a_run_killed_while_it_tidied_up_is_finished(game, whole, tmp_path, capsys):
+    with mock.patch.object(_folder, "_tidy"):
+        assert run(game, tmp_path) == 0 and list(tmp_path.glob("checkpoint-*"))
+    assert run(game, tmp_path) == 0 and "already" in capsys.readouterr().out
+    assert bits(tmp_path) == whole
+
+
+def test_a_second_run_at_once_is_refused(game, unfinished, capsys):
+    before = contents(unfinished)
+    with claimed(unfinished):
+        assert run(game, unfinished, overwrite=True) == 2
+    assert "Another run" in capsys.readouterr().err and contents(unfinished) == before
+
+
+def test_seconds_leave_out_saving_and_count_restored_work():
+    seconds = dict(compile=0.0, run=0.0)
+    clock = mock.Mock(perf_counter=mock.Mock(side_effect=[0, 10]))
+    with mock.patch.object(_timing, "time", clock), _timing.timed(seconds):
+        monitoring.record_event_time_span("/jax/core/compile/backend_compile_duration", 0, 3)
+        monitoring.record_event_time_span(SAVING, 2, 5)
+        monitoring.record_event_time_span(RESTORED, 0, 100)
+    assert seconds == dict(compile=3, run=105)
+
+
+def start(experiment, out, *settings, pattern="checkpoint-*/**/*learner*.npz"):
+    """The command in a process of its own, once it has made a file that matches."""
+    cache = os.environ.get("JAX_COMPILATION_CACHE_DIR", str(experiment.parent / "cache"))
+    env = os.environ | dict(JAX_COMPILATION_CACHE_DIR=cache, JAX_DISABLE_MOST_OPTIMIZATIONS="1")
+    options = ["run", experiment, "--out", out, *(f"--set={setting}" for setting in settings)]
+    process = subprocess.Popen([sys.executable, "-c", COMMAND, *options], env=env)
+    while process.poll() is None and not has(out, pattern):
+        time.sleep(0.005)
+    return process
+
+
+def has(folder, pattern):
+    try:
+        return any(folder.glob(pattern))
+    except FileNotFoundError:  # the run has just removed a folder
+        return False
+
+
+def test_a_killed_run_resumes_in_another_process(game, whole, tmp_path):
+    with start(game, tmp_path) as process:
+        process.kill()
+    with stepping() as solved:
+        assert process.returncode == -signal.SIGKILL and run(game, tmp_path) == 0
+    assert len(solved) < 2 * SEGMENTS and bits(tmp_path) == whole
+
+
+@slow
+@pytest.mark.parametrize(("text", "kills"), [(GAME, 20), (FLOW, 3)], ids=["game", "flow"])
+def test_runs_killed_at_random_moments_resume_to_the_same_bits(tmp_path, text, kills):
+    experiment = write_experiment(tmp_path, text, snapshots=40 if text == GAME else 20)
+    for name in ("cold", "whole"):  # the second has the compilation cache, as the rest will
+        process = start(experiment, tmp_path / name)
+        started = time.monotonic()
+        assert process.wait() == 0
+    length, expected = time.monotonic() - started, bits(tmp_path / "whole")
+    assert bits(tmp_path / "cold") == expected
+
+    generator, killed = np.random.default_rng(0), 0
+    while killed < kills:
+        out = tmp_path / f"out-{generator.integers(10**9)}"
+        with start(experiment, out) as process:
+            time.sleep(generator.uniform(0, length) * generator.uniform() ** 0.5)
+            process.kill()
+        killed += process.returncode == -signal.SIGKILL
+        print("killed at", sorted(file.name for file in out.rglob("*.*"))[-3:])
+        assert start(experiment, out).wait() == 0 and bits(out) == expected
