@@ -11,7 +11,14 @@ from . import policies as policies
 from . import processes as processes
 from ._errors import InputError as InputError
 from ._errors import SolveError as SolveError
+from .costs import EWC as EWC
+from .costs import MAS as MAS
+from .costs import TWP as TWP
+from .costs import Balanced as Balanced
+from .costs import CaT as CaT
+from .costs import Centres as Centres
 from .costs import Cost as Cost
+from .costs import LwF as LwF
 from .costs import Quadrature as Quadrature
 from .costs import Reservoir as Reservoir
 from .dynamics import GCLTerm as GCLTerm
@@ -26,6 +33,7 @@ from .dynamics import solve as solve
 from .dynamics import state_norm as state_norm
 from .graphs import graph as graph
 from .models import predict as predict
+from .policies import AGEM as AGEM
 from .policies import Descent as Descent
 from .policies import Game as Game
 from .policies import Optimal as Optimal

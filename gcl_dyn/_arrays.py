@@ -1,5 +1,6 @@
 """Small helpers for values that may be traced."""
 
+import math
 import zlib
 from typing import Any, TypeVar
 
@@ -46,6 +47,11 @@ def cast(tree: Tree, dtype: Any) -> Tree:
 def take(tree: Tree, index: Any) -> Tree:
     """Index the leading axis of every array."""
     return jax.tree.map(lambda leaf: leaf[index] if eqx.is_array(leaf) else leaf, tree)
+
+
+def nbytes(tree: Any) -> int:
+    """What a tree of arrays, or of their shapes, takes."""
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
 def add(first: Tree, second: Tree, scale: Any = 1) -> Tree:

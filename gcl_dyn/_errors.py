@@ -28,6 +28,14 @@ def count(name: str, value: Any, minimum: int = 1) -> int:
     return int(value)
 
 
+def counts(name: str, values: Any) -> tuple[int, ...]:
+    if not isinstance(values, list | tuple):
+        raise InputError(
+            f"{name} must be a list of whole numbers, such as [10, 5]; got {values!r}."
+        )
+    return tuple(count(name, value) for value in values)
+
+
 def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be true or false; got {value!r}.")

@@ -13,7 +13,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from .._arrays import Scalar, cast, squared_norm, stream, to_device
 from .._errors import InputError, SolveError, count, flag, increasing
-from ..costs import Cost, Vector
+from ..costs import Cost, Vector, minibatches
 from ..dynamics import PRECISION, Stackelberg
 from ..models import Model
 from ..policies import Game
@@ -142,10 +142,7 @@ def _played(position: Position, game: Game, size: int | None, keys: Array) -> di
     spaces = game.spaces(batch, parameters)[0]
 
     def play(key: PRNGKeyArray) -> dict[str, Scalar]:
-        drawn = batch
-        if size is not None:
-            importance = tuple(group.importance(problem.model) for group in batch.groups)
-            drawn = batch.minibatch(importance, size, key)
+        drawn = batch if size is None else minibatches(batch, problem.model, size, None, key)(key)
         replies = game.reply(game.spaces(drawn, parameters)[0], stream(key, "follower"))[2]
         return {name: space.gradient(replies[name])[0] for name, space in spaces.items()}
 

@@ -81,6 +81,7 @@ def _response(solution: Solution, place: int, piece: Index, leap: Any) -> dict[s
         cost=solution.course.cost,
         evaluation=None,
         replay=None,
+        penalty=None,
         integrator=recipe.integrator.explicit(),
     )
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -11,11 +10,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from .._arrays import Scalar, add, divide, squared_norm
-from ..graphs import Frame, SparseMatrix
-from ..models import Model
+from .._arrays import Scalar, add, squared_norm, stream
+from ..graphs import Frame, squared_rows
+from ..models import Model, with_dropout
 from ._losses import Loss
-from ._samples import Augmentation, Samples
+from ._samples import Augmentation, Excerpt, Samples
 from ._stack import Layout, Move, Stack
 
 Parameters = PyTree[Array]
@@ -41,13 +40,11 @@ class Scales(NamedTuple):
 
     @staticmethod
     def of(frame: Frame, layout: Layout) -> "Scales":
-        if isinstance(x := frame.x, SparseMatrix):
-            ones = jnp.ones((x.shape[1], 1), x.values.dtype)
-            squares = (SparseMatrix(x.values**2, x.pattern) @ ones)[:, 0]
-        else:
-            squares = (x**2).sum(1)
+        squares, inputs = squared_rows(frame.x), layout.feature_rows
+        if inputs is None and layout.blocks is not None:
+            inputs = layout.blocks.inputs
         return Scales(
-            squares if layout.blocks is None else squares[layout.blocks.inputs],
+            squares if inputs is None else squares[inputs],
             (frame.edge_x**2).sum(1),
             jnp.maximum(frame.mass(layout.topology).sum(), 1),
         )
@@ -56,13 +53,15 @@ class Scales(NamedTuple):
 class Group(eqx.Module):
     """Weighted graphs on one topology, which one move displaces together.
 
-    `emphasis` multiplies each target's share of the loss, in a replay or a minibatch.
+    `emphasis` multiplies each target's share of the loss, in a replay or a minibatch. Random rows
+    of `noise` are added to the features at each descent step.
     """
 
     samples: Samples
     weights: Float[Array, " graphs"]
     scales: Scales
     emphasis: Float[Array, " targets"] | None = None
+    noise: Float[Array, "draws features"] | None = None
 
     def sweep(self, model: Model, function: Callable[[Stack, Array], Any], zero: Any) -> Any:
         """Sum `function(stack, weights)` over the chunks that have any weight."""
@@ -100,8 +99,17 @@ class Group(eqx.Module):
 
         return self.sweep(model, total, jnp.zeros_like(self.samples.chunk(model, 0).share[0]))
 
-    def emphasised(self, factor: Float[Array, " targets"]) -> "Group":
+    def emphasised(self, factor: Float[Array, "*targets"]) -> "Group":
         return replace(self, emphasis=factor if self.emphasis is None else factor * self.emphasis)
+
+    def noisy(self, key: PRNGKeyArray) -> "Group":
+        if self.noise is None:
+            return self
+        samples = self.samples
+        frame = samples.path.frame(samples.pieces[0], samples.times[0])
+        rows = jax.random.randint(key, frame.present.shape, 0, len(self.noise), "int32")
+        path = Excerpt(frame.replace(x=frame.x + self.noise[rows]))
+        return replace(self, samples=replace(samples, path=path, stored=None))
 
     def losses(self, model: Model, loss: Loss) -> Float[Array, " graphs"]:
         """Each graph's loss, or 0 in a chunk without weight."""
@@ -122,7 +130,7 @@ class Group(eqx.Module):
 
 
 class Batch(eqx.Module):
-    """`J(w)`: the weighted losses of some groups, plus the ridge.
+    """`J(w)`: the weighted losses of some groups, plus the ridge and any `penalty`.
 
     `skeleton` is the model without its parameters.
     """
@@ -133,6 +141,7 @@ class Batch(eqx.Module):
     ridge: Scalar
     features: int = eqx.field(static=True)
     edge_features: int = eqx.field(static=True)
+    penalty: Callable[[Parameters], Scalar] | None = None
 
     def model(self, parameters: Parameters) -> Model:
         return eqx.combine(parameters, self.skeleton)
@@ -140,7 +149,8 @@ class Batch(eqx.Module):
     def value(self, parameters: Parameters) -> Scalar:
         model = self.model(parameters)
         losses = sum(group.weights @ group.losses(model, self.loss) for group in self.groups)
-        return losses + self.ridge / 2 * squared_norm(parameters)
+        value = losses + self.ridge / 2 * squared_norm(parameters)
+        return value if self.penalty is None else value + self.penalty(parameters)
 
     def lift(self, parameters: Parameters, moving: bool = False) -> Point:
         """Multiply shared features by the first layer once, for all graphs and all passes.
@@ -154,7 +164,7 @@ class Batch(eqx.Module):
                 return None
             x = samples.chunk(model, 0).x
             shared = samples.layout.projects(model, x) and (moving or x.ndim == 2)
-            return samples.layout.features(x) @ model.first_layer if shared else None
+            return samples.layout.project(x, model.first_layer) if shared else None
 
         return Point(parameters, tuple(project(group.samples) for group in self.groups))
 
@@ -170,6 +180,9 @@ class Batch(eqx.Module):
         moves = moves or (Move(),) * len(self.groups)
         value = self.ridge / 2 * squared_norm(point.parameters)
         in_parameters = jax.tree.map(lambda leaf: self.ridge * leaf, point.parameters)
+        if self.penalty is not None:
+            penalty, slope = jax.value_and_grad(self.penalty)(point.parameters)
+            value, in_parameters = value + penalty, add(in_parameters, slope)
         in_projected, in_each_move = [], []
         for group, projected, move in zip(self.groups, point.projected, moves, strict=True):
             arguments = (point.parameters, projected, move)
@@ -198,15 +211,11 @@ class Batch(eqx.Module):
         zero = jax.tree.map(jnp.zeros_like, (self.ridge, free))
         return group.sweep(self.model(arguments[0]), partial(jax.value_and_grad(value), free), zero)
 
-    def minibatch(self, importance: tuple[Array, ...], size: int, key: PRNGKeyArray) -> "Batch":
-        """An unbiased estimate of J from `size` target vertices, drawn by importance."""
-        chances = jnp.concatenate(importance)
-        chances = divide(chances, chances.sum())
-        drawn = jax.random.choice(key, len(chances), (size,), p=chances)
-        emphasis = divide(jnp.zeros_like(chances).at[drawn].add(1), size * chances)
-        parts = jnp.split(emphasis, list(accumulate(len(part) for part in importance))[:-1])
-        groups = (group.emphasised(part) for group, part in zip(self.groups, parts, strict=True))
-        return replace(self, groups=tuple(groups))
+    def noisy(self, key: PRNGKeyArray) -> "Batch":
+        """With one draw of the model's dropout and of a memory's noise, which all passes share."""
+        groups = tuple(group.noisy(stream(key, "noise")) for group in self.groups)
+        skeleton = with_dropout(self.skeleton, stream(key, "dropout"))
+        return replace(self, groups=groups, skeleton=skeleton)
 
     def augmented(self, transform: Augmentation, key: PRNGKeyArray) -> "Batch":
         groups = (

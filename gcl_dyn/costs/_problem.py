@@ -19,24 +19,25 @@ from ..processes import AbstractProcess, Index
 from ._batch import Batch, Group, Parameters, Scales
 from ._cost import Cost, Timeline
 from ._losses import Loss
+from ._memory import Memory
+from ._penalties import AbstractPenalty
 from ._quadrature import Quadrature, Weights
-from ._replay import Memory
-from ._samples import Samples
-from ._stack import Layout, Move
+from ._samples import STORED, Samples
+from ._scene import Scene, outputs_on
+from ._stack import Layout
 
 Vector = Float[Array, " parameters"]
 _RANGES = dict.fromkeys(FIELDS, (-np.inf, np.inf)) | dict(
     phi=(0, np.inf), present=(0, 1), train=(0, 1)
 )
 _CHUNK = 2**20  # numbers that one pass should work on: enough to hide overhead, and cache-sized
-_STORED = 2**27  # numbers that a prepared history may hold; a longer one is prepared on the fly
 
 
 class Context(eqx.Module):
     """What a term needs besides the time, and gets through `args`.
 
     `start` is where the replay memory ends; today's graph stands in for the time since. `weights`
-    is the segment of a given trajectory that the time is in.
+    is the segment of a given trajectory that the time is in. `penalty` comes with its state.
     """
 
     piece: Index
@@ -44,6 +45,7 @@ class Context(eqx.Module):
     start: Scalar | None = None
     memory: Memory | None = None
     weights: Callable[[Scalar], Vector] | None = None
+    penalty: tuple[AbstractPenalty, Any] | None = None
 
     @property
     def true_past(self) -> "Context":
@@ -129,20 +131,38 @@ class Problem(eqx.Module):
 
     def outputs(self, weights: Vector, frame: Frame) -> Float[Array, "targets outputs"]:
         """The model's outputs on every target of one frame."""
-        model, layout = self.model_with(weights), Layout.whole(self.process.topology, frame.x)
-        x = frame.x.values if isinstance(frame.x, SparseMatrix) else frame.x
-        fields = jax.tree.map(lambda field: field[None], frame.select(FIELDS) | {"x": x})
-        return layout.outputs(model, layout.stack(model, fields, hoist=False), Move())[0]
+        return outputs_on(self.model_with(weights), self.process.topology, frame)
+
+    def scene(self, cost: Cost, t: Scalar, context: Context, weights: Vector) -> Scene:
+        frame = self.frame(context.piece, self.labelled_time(context.piece, t))
+        process, loss = self.process, self.loss(cost, context.seen)
+        return Scene(self.model_with(weights), frame, process.topology, loss, process.outline)
+
+    def nearby(self, cost: Cost, piece: Index) -> "Problem":
+        """Without a look back, only the panels around a piece: its work then ignores the rest."""
+        panels, history = self.timeline.panels, self.history
+        total, size = len(panels.starts), panels.widest
+        if cost.memory != "none" or size is None or size == total:
+            return self
+        first = jnp.minimum(jnp.searchsorted(panels.pieces, piece), total - size)
+        timeline = jax.tree.map(
+            lambda a: jax.lax.dynamic_slice_in_dim(a, first, size), self.timeline
+        )
+        history = dataclasses.replace(
+            history,
+            pieces=timeline.panels.pieces.repeat(panels.nodes),
+            times=timeline.panels.times.ravel(),
+            chunk_size=min(history.chunk_size, size * panels.nodes),
+            stored=None,
+        )
+        return dataclasses.replace(self, history=history, timeline=timeline)
 
     def batch(self, cost: Cost, t: Scalar, context: Context, *, reused: bool = False) -> Batch:
         """`J(t, .)`. A batch that will be `reused` for many passes is worth preparing in full."""
         piece, memory, layout = context.piece, context.memory, self.history.layout
         now = self.labelled_time(piece, t)
-        frame, samples, replayed = (
-            self.frame(piece, now),
-            Samples.one(self.process, layout, piece, now),
-            [],
-        )
+        frame, samples = self.frame(piece, now), Samples.one(self.process, layout, piece, now)
+        replayed = []
         if cost.memory == "none":
             weights = cost.current[None]
         elif memory is None or context.start is None:
@@ -152,14 +172,19 @@ class Problem(eqx.Module):
             elapsed = jax.lax.stop_gradient(memory.elapsed) + since  # no data can move it
             recent = Quadrature(context.start[None], t[None] + 1, piece[None], 1)
             weights = cost.current + cost.past(recent, t, elapsed)[0] + cost.share_of_today(elapsed)
-            replayed = [memory.group(cost, t, elapsed)]
-        groups = [Group(samples, weights, Scales.of(frame, layout)), *replayed]
+            replayed = [memory.group(self.model, cost, t, elapsed, weights[0])]
+        condensed = replayed and memory is not None and memory.today is not None
+        groups = [Group(samples, weights, Scales.of(frame, layout))] * (not condensed) + replayed
         for i, group in enumerate(groups):
             if reused and group.samples is not self.history:
                 groups[i] = dataclasses.replace(group, samples=group.samples.store(self.model))
         skeleton = eqx.filter(self.model, eqx.is_inexact_array, inverse=True)
         widths = frame.x.shape[1], frame.edge_x.shape[1]
-        return Batch(tuple(groups), skeleton, self.loss(cost, context.seen), cost.ridge, *widths)
+        loss, penalty = self.loss(cost, context.seen), None
+        if context.penalty is not None:
+            method, state = context.penalty
+            penalty = method.bind(state, self.scene(cost, t, context, self.initial))
+        return Batch(tuple(groups), skeleton, loss, cost.ridge, *widths, penalty)
 
     def node_losses(self, loss: Loss, weights: Vector, wanted: Weights) -> Weights:
         """The loss at each node of the true past, at least wherever `wanted` is not 0."""
@@ -183,7 +208,7 @@ def _prepare(
     shared = all(leaf.shape[0] == 1 for leaf in (stack.x, stack.phi, stack.edge_x, stack.present))
     fitting = _CHUNK // (4 * stack.phi.shape[1] + (width + 16) * stack.present.shape[1])
     chunk_size = len(times) if shared else _chunk_size(fitting, nodes, len(times))
-    stored = history.store(model).stored if store and size <= _STORED else None
+    stored = history.store(model).stored if store and size <= STORED else None
 
     def survey(node: tuple[Index, Scalar]) -> tuple[Scalar, dict[str, Array]]:
         frame = process.frame(*node)

@@ -40,12 +40,16 @@ def lagrange(nodes: int, s: Float[Array, "*points"]) -> Float[Array, "*points no
 
 
 class Quadrature(eqx.Module):
-    """Panels that split the pieces of a path, with the same number of Gauss nodes in each."""
+    """Panels that split the pieces of a path, with the same number of Gauss nodes in each.
+
+    `widest` is the most panels that any piece has, if that is known.
+    """
 
     starts: Float[Array, " panels"]
     ends: Float[Array, " panels"]
     pieces: Int[Array, " panels"]
     nodes: int = eqx.field(static=True)
+    widest: int | None = eqx.field(static=True, default=None)
 
     @staticmethod
     def of(process: AbstractProcess, nodes: int = 16, panels: int = 1) -> "Quadrature":
@@ -59,7 +63,7 @@ class Quadrature(eqx.Module):
     @staticmethod
     def between(cuts: np.ndarray, pieces: np.ndarray, nodes: int) -> "Quadrature":
         starts, ends, numbers = map(to_device, (cuts[:-1], cuts[1:], pieces.astype(np.int32)))
-        return Quadrature(starts, ends, numbers, nodes)
+        return Quadrature(starts, ends, numbers, nodes, int(np.bincount(pieces).max()))
 
     def bisect(self, panels: Bool[np.ndarray, " panels"]) -> "Quadrature":
         starts, ends = np.asarray(self.starts), np.asarray(self.ends)

@@ -15,9 +15,20 @@ from ..models import Model
 from ..processes import Index
 from ._stack import Layout, Stack
 
+STORED = 2**27  # numbers that prepared graphs may hold; more are prepared on the fly
+
 
 class Path(Protocol):
     def frame(self, piece: Index, t: Scalar) -> Frame: ...
+
+
+class Excerpt(eqx.Module):
+    """A path that is one frame."""
+
+    whole: Frame
+
+    def frame(self, piece: Index, t: Scalar) -> Frame:
+        return self.whole
 
 
 class Augmentation(Protocol):

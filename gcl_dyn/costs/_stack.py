@@ -53,12 +53,16 @@ class Stack(eqx.Module):
 
 
 class Layout(eqx.Module):
-    """Which vertices, edges and feature entries a model reads on one topology."""
+    """Which vertices, edges and feature entries a model reads on one topology.
+
+    With `feature_rows`, the sparse features are a larger graph's, and the inputs those rows of it.
+    """
 
     topology: Topology
     blocks: Blocks | None = None
     feature_entries: Int[Array, " entries"] | None = None
     feature_pattern: Pattern | None = None
+    feature_rows: Int[Array, " inputs"] | None = None
 
     @staticmethod
     def whole(topology: Topology, x: Features) -> "Layout":
@@ -86,8 +90,7 @@ class Layout(eqx.Module):
         x, y, present = self.inputs(fields["x"]), fields["y"], fields["present"]
         share = self.topology.presence(present) * fields["train"]
         share = divide(share, share.sum(1, keepdims=True))
-        if self.blocks is not None and self.topology.targets is None:
-            y, share = y[:, self.blocks.outputs], share[:, self.blocks.outputs]
+        y, share = self.labelled(y), self.labelled(share)
         adjacency = None
         if isinstance(model, AbstractConvolution):
             if disjoint:  # no task sees another, so all can be present at once
@@ -100,16 +103,28 @@ class Layout(eqx.Module):
 
     def inputs(self, x: Array) -> Array:
         """The stacked features, dense or sparse values, of the vertices that are read."""
-        if self.blocks is None:
+        if self.blocks is None or self.feature_rows is not None:
             return x
         return x[:, self.blocks.inputs if x.ndim == 3 else self.feature_entries]
 
-    def features(self, x: Array) -> Features:
-        return (
-            x
-            if self.feature_pattern is None or x.ndim == 3
-            else SparseMatrix(x, self.feature_pattern)
-        )
+    def labelled(self, stacked: Array) -> Array:
+        """The rows of the targets that have outputs."""
+        pruned = self.blocks is not None and self.topology.targets is None
+        return stacked[:, self.blocks.outputs] if pruned else stacked  # pyright: ignore
+
+    def project(self, x: Array, weight: Array) -> Float[Array, "graphs inputs width"]:
+        """`x @ W`, from what a stack holds."""
+        return self._read(self._features(x) @ weight)
+
+    def dense(self, x: Array) -> Float[Array, "graphs inputs features"]:
+        return self._read(dense(self._features(x)))
+
+    def _features(self, x: Array) -> Features:
+        sparse = self.feature_pattern is not None and x.ndim == 2
+        return SparseMatrix(x, self.feature_pattern) if sparse else x  # pyright: ignore
+
+    def _read(self, rows: Array) -> Array:
+        return rows if self.feature_rows is None else rows[:, self.feature_rows]
 
     def projects(self, model: Model, x: Array) -> bool:
         """Whether `x @ W` is so much smaller than x that passes and moves should start from it."""
@@ -122,7 +137,7 @@ class Layout(eqx.Module):
         self, model: Model, stack: Stack, move: Move, projected: Array | None = None
     ) -> Float[Array, "graphs targets outputs"]:
         """The model's outputs on the displaced graphs. `projected` is `x @ W`, if it is known."""
-        x, phi = self.features(stack.x), stack.phi
+        x, phi = stack.x, stack.phi
         if move.phi is not None and move.additive:
             phi = jnp.where(phi + move.phi[None] >= 0, phi + move.phi[None], 0)
         elif move.phi is not None:
@@ -130,7 +145,7 @@ class Layout(eqx.Module):
         edge_x = _displaced(stack.edge_x, move.edge_x)
         if not isinstance(model, AbstractConvolution):
             return self._plain(
-                model, _displaced(dense(x), move.features), phi, edge_x, stack.present
+                model, _displaced(self.dense(x), move.features), phi, edge_x, stack.present
             )
 
         parts = self.topology, phi, edge_x, stack.present
@@ -141,7 +156,7 @@ class Layout(eqx.Module):
         if at_rest and projected is None and stack.propagated is not None:
             z = stack.propagated @ weight
         elif self.projects(model, stack.x):
-            projected = x @ weight if projected is None else projected
+            projected = self.project(x, weight) if projected is None else projected
             z = propagate(leading, _displaced(projected, move.features))
         else:
             z = propagate(leading, _displaced(stack.x, move.features)) @ weight
@@ -157,7 +172,7 @@ class Layout(eqx.Module):
         """`Â^k x`, as a dense array."""
         wiring = Wiring(self.topology, stack.phi, stack.edge_x, stack.present, stack.adjacency)  # pyright: ignore
         hops = wiring.hops(model.depth, self.blocks)[: model.leading_hops]
-        return propagate(hops, dense(self.features(stack.x)))
+        return propagate(hops, self.dense(stack.x))
 
     def _plain(self, model: Model, *fields: Array) -> Array:
         graphs = max(len(field) for field in fields)

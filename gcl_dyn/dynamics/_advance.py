@@ -1,5 +1,6 @@
 """The one loop: a learner advances through a segment. Everything that trains goes through here."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -7,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from .._arrays import Scalar, cast
-from ..costs import Context, Memory, Reservoir, Vector
+from ..costs import AbstractPenalty, AbstractReplay, Context, Memory, Vector
 from ._integrator import Integrator, Outcome, Status
 from ._schedule import Segment
 from ._term import GCLTerm, State
@@ -19,6 +20,7 @@ class Learner(NamedTuple):
     weights: Vector
     solver_state: Any
     memory: Memory | None
+    penalty: Any
     seen: Bool[Array, " outputs"]
     step_size: Scalar
     outcome: Outcome
@@ -39,7 +41,8 @@ class Method(eqx.Module):
 
     term: GCLTerm
     integrator: Integrator
-    replay: Reservoir | None = None
+    replay: AbstractReplay | None = None
+    penalty: AbstractPenalty | None = None
     dense_steps: int | None = eqx.field(static=True, default=None)
 
     def learner(self) -> Learner:
@@ -51,15 +54,23 @@ class Method(eqx.Module):
             if self.integrator.discrete
             else None
         )
-        memory = self.replay and self.replay.empty(problem.frame(jnp.int32(0), t0))
         seen, step_size = jnp.zeros_like(problem.seen[0]), jnp.zeros_like(t0)
-        return Learner(y0.weights, state, memory, seen, step_size, Outcome.of(False, 0, t0))
+        scene = problem.scene(term.cost, t0, Context(jnp.int32(0), seen), y0.weights)
+        memory, penalty = (part and part.empty(scene) for part in (self.replay, self.penalty))
+        outcome = Outcome.of(False, 0, t0)
+        return Learner(y0.weights, state, memory, penalty, seen, step_size, outcome)
 
     def advance(self, learner: Learner, segment: Segment) -> tuple[Learner, Record]:
         term, integrator, problem = self.term, self.integrator, self.term.problem
         piece, start, end, saves = cast(segment, problem.dtype)
         seen = learner.seen | problem.seen[piece]
-        context = Context(piece, seen, start, learner.memory)
+        memory, penalty = learner.memory, learner.penalty
+        if self.replay is not None and memory is not None and self.replay.condenses:
+            scene = problem.scene(term.cost, end, Context(piece, seen), learner.weights)
+            memory = replace(memory, today=self.replay.offer(scene, start, end, memory.key))
+        context = Context(
+            piece, seen, start, memory, penalty=self.penalty and (self.penalty, penalty)
+        )
         y0, state = State(learner.weights, jnp.zeros_like(start)), None
         if integrator.fixed:
             result, state = integrator.step(
@@ -84,13 +95,13 @@ class Method(eqx.Module):
             Outcome.of(~finite, Status.NOT_FINITE, end)
         )
 
-        memory = learner.memory
+        scene = problem.scene(term.cost, end, context, result.end.weights)
         if self.replay is not None and memory is not None:
-            frame = problem.frame(piece, problem.labelled_time(piece, end))
-            topology = problem.process.topology
-            memory = self.replay.absorb(memory, problem.model, frame, topology, start, end)
+            memory = self.replay.absorb(memory, scene, start, end)
+        if self.penalty is not None:
+            penalty = self.penalty.absorb(penalty, scene, end - start)
         step_size = 2 * (end - start) / jnp.maximum(result.steps, 1).astype(end.dtype)
         record = Record(result.end, result.saved, result.steps)
         if self.dense_steps is not None:
             record = record._replace(interpolation=result.interpolation, memory=learner.memory)
-        return Learner(result.end.weights, state, memory, seen, step_size, outcome), record
+        return Learner(result.end.weights, state, memory, penalty, seen, step_size, outcome), record

@@ -10,13 +10,19 @@ from .._arrays import Scalar, traced
 from ..costs import Cost, Problem, Vector, gauss
 from ..models import AbstractConvolution
 from ._observe import task_loss
+from ._recipe import Recipe
 
 _BREAK = 1e-2  # the mismatch that marks a gradient as discontinuous
 
 
-def why_no_terms(problem: Problem, cost: Cost, flows: bool) -> str | None:
+def why_no_terms(problem: Problem, cost: Cost, recipe: Recipe) -> str | None:
     """The reason, if there is one. Under a JAX transformation, only what is declared counts."""
-    model, process = problem.model, problem.process
+    model, process, flows = problem.model, problem.process, recipe.flows
+    if flows and (recipe.penalty is not None or not getattr(recipe.replay, "blind", True)):
+        return (
+            "what the learner remembers depends on its earlier weights, which a flow's costates do "
+            "not follow. Use the Stackelberg solver"
+        )
     smooth = model.smooth if isinstance(model, AbstractConvolution) else None
     if flows and smooth is None and not traced(problem):
         smooth = not _gradient_breaks(problem, cost)

@@ -9,44 +9,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._arrays import cast, traced
-from ..costs import Cost, Problem, Quadrature, Reservoir
-from ..models import Model
+from ..costs import Cost, Problem, Quadrature
 from ..policies import AbstractPolicy, Optimal
-from ..processes import AbstractProcess
-from ._advance import Method, Record
+from ._advance import Learner, Method, Record
 from ._integrator import Integrator, Outcome
 from ._loop import Watch, traverse
 from ._optimal import Optimum, optimum
+from ._recipe import Recipe
 from ._schedule import Schedule, Segment
 from ._term import GCLTerm, State
 from ._trajectory import AbstractTrajectory, Flow, Held
 from ._value import ValueTerm
 
 _KEPT_NUMBERS = 2**22  # weights that a long stream keeps, besides those of its save times
-
-
-class Recipe(eqx.Module):
-    """The checked arguments of a solve."""
-
-    process: AbstractProcess
-    model: Model
-    cost: Cost
-    policy: AbstractPolicy | Optimal | AbstractTrajectory
-    evaluation: Cost | None
-    replay: Reservoir | None
-    integrator: Integrator
-    schedule: Schedule = eqx.field(static=True)
-    metric: str = eqx.field(static=True)
-
-    @property
-    def side(self) -> str:
-        """Which side of a cut a saved time shows."""
-        return "left" if self.integrator.discrete or isinstance(self.policy, Held) else "right"
-
-    @property
-    def flows(self) -> bool:
-        """Whether the weights follow a vector field, and so react to a displacement."""
-        return isinstance(self.policy, AbstractPolicy) and not self.integrator.discrete
 
 
 class Course(eqx.Module):
@@ -63,6 +38,7 @@ class Course(eqx.Module):
     outcome: Outcome
     trajectory: AbstractTrajectory | None
     optimum: Optimum | None = None
+    learner: Learner | None = None
 
     @property
     def problem(self) -> Problem:
@@ -89,9 +65,8 @@ def run(
         )
         term = GCLTerm(process, model, recipe.cost, policy, **options)  # pyright: ignore
         segments, index = schedule.segments(saves, recipe.side)
-        method = Method(
-            term, recipe.integrator, recipe.replay, dense_steps if recipe.flows else None
-        )
+        dense = dense_steps if recipe.flows else None
+        method = Method(term, recipe.integrator, recipe.replay, recipe.penalty, dense)
         kept = np.ones(len(schedule), bool) if dense_steps else _kept(method, schedule, index[0])
         learner, record = traverse(method, segments, kept, watch)
         trajectory = None
@@ -100,7 +75,9 @@ def run(
         elif dense_steps is not None:
             trajectory = Flow(schedule.cuts, record.interpolation)
         numbers = tuple(np.flatnonzero(kept).tolist())
-        return Course(term, schedule, record, index, numbers, learner.outcome, trajectory)
+        return Course(
+            term, schedule, record, index, numbers, learner.outcome, trajectory, None, learner
+        )
 
     problem = Problem.of(process, model, (recipe.cost,), quadrature)
     cost, effort = cast(recipe.cost, problem.dtype), 0.0

@@ -6,21 +6,25 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
-from .._arrays import take
+from .._arrays import Scalar, take
 from ..costs import Cost, Problem
 from ._advance import Record
-from ._course import Course, Recipe
+from ._course import Course
 from ._integrator import Integrator, Outcome, Status
-from ._observe import observe
-from ._refine import excess, piece_totals
+from ._observe import Observation, observe
+from ._recipe import Recipe
+from ._refine import excess
 
 _BLOW_UP = 1e3
 
 
 class Measured(NamedTuple):
-    """`excess` is each piece's quadrature error in tolerances, worst at the `probes`."""
+    """`excess` is each piece's quadrature error in tolerances, worst at the `probes`.
+
+    A path that holds has no such error, and both are empty.
+    """
 
     series: dict[str, Any]
     outcome: Outcome
@@ -71,9 +75,13 @@ def _measure(
     times, saves = times.astype(problem.dtype), len(rows)
     weights = record.saved.weights[rows, index[1]], record.end.weights[ends], problem.initial[None]
     weights = jnp.concatenate(weights)
-    seen = jax.lax.map(
-        lambda at: observe(problem, cost, *at, nodes=nodes, metric=metric), (times, pieces, weights)
-    )
+
+    def look(at: tuple) -> tuple[Observation, _Shortfall | None]:
+        seen = observe(problem, cost, *at, nodes=nodes, metric=metric)
+        short = None if problem.process.outline.hold else _shortfall(problem, integrator, seen)
+        return seen._replace(panels=None, error=None, level=None), short
+
+    seen, short = jax.lax.map(look, (times, pieces, weights))
 
     # Summing backwards keeps the small values near T accurate.
     to_go = jnp.cumsum(record.end.spent[::-1])[::-1]
@@ -94,18 +102,15 @@ def _measure(
         )
     outcome = outcome.then(earliest(~jnp.isfinite(seen.cost), Status.NOT_FINITE))
 
-    panels = problem.timeline.panels
-    errors = jnp.nan_to_num(
-        excess(problem, integrator, panels, seen.error, seen.level), nan=0, posinf=0
-    )
-    errors = jnp.where(
-        (outcome.status == 0) | (times < outcome.time)[:, None] | (times == times[-1])[:, None],
-        errors,
-        0,
-    )
-    totals = jax.vmap(lambda errors: piece_totals(problem.process, panels, errors))(errors)
-    worst = panels.starts[jnp.argmax(errors.max(0) * panels.lengths)]
-    outcome = outcome.then(Outcome.of((totals > 1).any(), Status.UNRESOLVED, worst))
+    worst, probes = jnp.zeros_like(times[:0]), weights[:0]
+    if short is not None:
+        trusted = (outcome.status == 0) | (times < outcome.time) | (times == times[-1])
+        totals = jnp.where(trusted[:, None], short.totals, 0)
+        worst = jax.ops.segment_max(totals.ravel(), short.pieces.ravel(), problem.process.pieces)
+        culprits = jnp.where(totals == worst[short.pieces], jnp.arange(len(times))[:, None], 0)
+        probes = weights[jnp.zeros(len(worst), int).at[short.pieces].max(culprits)]
+        time = short.time[totals.max(1).argmax()]
+        outcome = outcome.then(Outcome.of((totals > 1).any(), Status.UNRESOLVED, time))
 
     names = "cost", "generalisation", "forgetting", "loss", "scores"
     series = take(
@@ -115,4 +120,23 @@ def _measure(
     series = jax.tree.map(
         lambda a: jnp.where(outcome.status == 0, a, jnp.nan), series | dict(value=value)
     )
-    return Measured(series, outcome, totals.max(0), weights[totals.argmax(0)])
+    return Measured(series, outcome, worst, probes)
+
+
+class _Shortfall(NamedTuple):
+    """The mean quadrature error on some `pieces`, in tolerances, and the `time` of the worst."""
+
+    pieces: Int[Array, " pieces"]
+    totals: Float[Array, " pieces"]
+    time: Scalar
+
+
+def _shortfall(problem: Problem, integrator: Integrator, seen: Observation) -> _Shortfall:
+    panels, last = seen.panels, problem.process.pieces - 1
+    errors = excess(problem, integrator, panels, seen.error, seen.level)
+    errors = jnp.nan_to_num(errors, nan=0, posinf=0) * panels.lengths
+    size, first = min(len(errors), last + 1), panels.pieces[0]
+    pieces = jnp.minimum(first + jnp.arange(size, dtype="int32"), last)
+    lengths = jnp.asarray(np.diff(problem.process.breakpoints), errors.dtype)[pieces]
+    totals = jax.ops.segment_sum(errors, panels.pieces - first, size) / lengths
+    return _Shortfall(pieces, totals, panels.starts[errors.argmax()])

@@ -11,14 +11,14 @@ from jaxtyping import Array, Bool, Float, Int
 
 from .. import metrics
 from .._arrays import Scalar, cast, divide
-from ..costs import Cost, Loss, Problem, Vector
+from ..costs import Cost, Loss, Problem, Quadrature, Vector
 from ..graphs import Frame, Pairs
 from ..models import AbstractConvolution
 from ..processes import Index
 
 
 class Observation(NamedTuple):
-    """`blank` is the loss of predicting zeros. `error` and `level` describe each panel's loss."""
+    """`blank` is the loss of predicting zeros. `error` and `level` are those of `panels`."""
 
     cost: Scalar
     generalisation: Scalar
@@ -26,6 +26,7 @@ class Observation(NamedTuple):
     loss: Scalar
     blank: Scalar
     scores: dict[str, Scalar]
+    panels: Quadrature
     error: Float[Array, " panels"]
     level: Float[Array, " panels"]
 
@@ -41,6 +42,7 @@ def observe(
     metric: str,
 ) -> Observation:
     """Today's graph is read exactly. `nodes` says whether the solve relied on the quadrature."""
+    problem = problem.nearby(cost, piece)
     frame = problem.frame(piece, problem.labelled_time(piece, t))
     loss = problem.loss(cost, problem.seen[piece])
     outputs, panels = problem.outputs(weights, frame), problem.timeline.panels
@@ -56,7 +58,9 @@ def observe(
     total = generalisation + forgetting + cost.ridge / 2 * (weights @ weights)
     splits = scores(problem, outputs, frame, loss.seen, metric)
     level = jnp.abs(losses).mean(1)
-    return Observation(total, generalisation, forgetting, today, blank, splits, error, level)
+    return Observation(
+        total, generalisation, forgetting, today, blank, splits, panels, error, level
+    )
 
 
 def task_loss(problem: Problem, loss: Loss, outputs: Array, frame: Frame) -> Scalar:

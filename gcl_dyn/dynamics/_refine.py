@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from ..costs import Cost, Problem, Quadrature, Vector
 from ..processes import AbstractProcess
@@ -44,17 +44,6 @@ def excess(
     rtol = jnp.maximum(integrator.rtol.astype(error.dtype), floor)
     return error / (
         integrator.atol.astype(error.dtype) + jnp.broadcast_to(rtol, level.shape) * level
-    )
-
-
-def piece_totals(
-    process: AbstractProcess, panels: Quadrature, excess: Array
-) -> Float[Array, " pieces"]:
-    """The mean excess over each piece; 1 is the tolerance."""
-    lengths = np.diff(process.breakpoints).astype(excess.dtype)
-    return (
-        jnp.zeros(process.pieces, excess.dtype).at[panels.pieces].add(excess * panels.lengths)
-        / lengths
     )
 
 

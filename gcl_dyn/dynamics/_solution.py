@@ -11,11 +11,13 @@ from jaxtyping import Array, Float
 from .. import metrics
 from .._arrays import traced
 from .._errors import InputError, choice
+from ..costs import Memory
 from ..models import Model
 from ..policies import AbstractPolicy, Optimal
-from ._course import Course, Recipe, run
+from ._course import Course, run
 from ._integrator import PRECISION, Outcome
 from ._observe import task_scores
+from ._recipe import Recipe
 from ._trajectory import AbstractTrajectory
 
 if TYPE_CHECKING:
@@ -64,6 +66,11 @@ class Solution(eqx.Module):
     @property
     def steps(self) -> int:
         return int(np.sum(np.asarray(self.course.record.steps)))
+
+    @property
+    def memory(self) -> Memory | None:
+        """The replay memory at the end; `nbytes` is its size."""
+        return self.course.learner and self.course.learner.memory
 
     @property
     def metric(self) -> str:
@@ -178,6 +185,8 @@ class Solution(eqx.Module):
         attributes |= dict(hold=int(process.outline.hold), time_origin=clock.origin)
         if clock.date is not None and clock.seconds is not None:
             attributes |= dict(date=clock.date, seconds_per_unit=clock.seconds)
+        if self.memory is not None:
+            attributes["memory_bytes"] = self.memory.nbytes
         if self.converged is not None:
             attributes["converged"] = int(self.converged)
         return xarray.Dataset(variables, {"t": clock.origin + np.asarray(self.t)}, attributes)
@@ -200,6 +209,8 @@ class Solution(eqx.Module):
             matrix = self.performance()
             rows["average performance"] = f"{metrics.average_performance(matrix):.4g}"
             rows["average forgetting"] = f"{metrics.average_forgetting(matrix):.4g}"
+        if self.memory is not None:
+            rows["replay memory"] = f"{self.memory.nbytes:,} bytes"
         if self.converged is not None:
             rows["converged"] = "yes" if self.converged else "no"
         width = max(map(len, rows))

@@ -11,19 +11,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .. import metrics
 from .._arrays import traced
-from .._errors import InputError, count, flag
-from ..costs import Cost, Problem, Quadrature, Reservoir, subdivide
+from .._errors import InputError, flag
+from ..costs import AbstractPenalty, AbstractReplay, Cost, Problem, Quadrature
 from ..graphs import FIELDS, SparseMatrix
 from ..models import Model
 from ..policies import AbstractPolicy, Descent, Optimal
 from ..processes import AbstractProcess
 from ._answerable import why_no_terms
-from ._course import Course, Recipe, run
+from ._course import Course, run
 from ._integrator import PRECISION, Integrator, Outcome, Status
 from ._loop import Watch
 from ._measure import Measured, measure
+from ._recipe import Recipe
 from ._refine import anticipate, first_quadrature, refine
 from ._schedule import Schedule
 from ._solution import SERIES, Solution
@@ -43,7 +43,8 @@ def solve(
     solver: diffrax.AbstractSolver | None = None,
     *,
     evaluation: Cost | None = None,
-    replay: Reservoir | None = None,
+    replay: AbstractReplay | None = None,
+    penalty: AbstractPenalty | None = None,
     save_at: Any = None,
     terms: bool | str = False,
     metric: str | None = None,
@@ -65,6 +66,7 @@ def solve(
     - `solver`: `diffrax.Tsit5()` by default, another Diffrax solver, or `Stackelberg`.
     - `evaluation`: the cost that L integrates; by default `cost`, on the true past.
     - `replay`: a memory for the policy to use instead of the true past.
+    - `penalty`: a baseline such as `EWC`, added to what the policy descends but never to L.
     - `save_at`: times, or how many. By default 101 and the breakpoints, or each discrete step.
     - `terms`: also compute the terms of the GCL ODE, and save at every jump. `"auto"` leaves them
       out, with a note, where they do not exist.
@@ -82,7 +84,9 @@ def solve(
     cost = Cost() if cost is None else cost
     policy = Descent() if policy is None else policy
     integrator = Integrator.of(solver, rtol, atol, max_steps, steps is not None, adjoint)
-    recipe = _recipe(process, model, cost, policy, evaluation, replay, integrator, steps, metric)
+    learner = dict(model=model, cost=cost, policy=policy, replay=replay, penalty=penalty)
+    options = dict(evaluation=evaluation, integrator=integrator, steps=steps, metric=metric)
+    recipe = Recipe.of(process, **learner, **options)
     tight = quadrature is None and rtol < _TIGHT and not process.outline.hold
     quadrature = first_quadrature(process, rtol) if quadrature is None else quadrature
     wanted, notes = terms == "auto" or flag("terms", terms), ()
@@ -93,7 +97,7 @@ def solve(
         if problem is not None and tight and not traced(problem):
             quadrature = anticipate(problem, judge, integrator)
         if problem is not None and wanted:
-            reason = why_no_terms(problem, judge, recipe.flows)
+            reason = why_no_terms(problem, judge, recipe)
             _refuse(reason if terms != "auto" else None)
             wanted, notes = reason is None, (f"The terms were left out: {reason}.",) * bool(reason)
         saves = _save_times(recipe, save_at, wanted)
@@ -153,7 +157,7 @@ def costates(solution: Solution) -> dict[str, np.ndarray]:
     `edges`, over the edges. The terms' totals are included.
     """
     course, process = solution.dense_course(), solution.recipe.process
-    _refuse(why_no_terms(course.problem, course.cost, solution.recipe.flows))
+    _refuse(why_no_terms(course.problem, course.cost, solution.recipe))
     x = eqx.filter_eval_shape(process.frame, np.int32(0), np.asarray(process.t0)).x
     fields = tuple(name for name in FIELDS if name != "x" or not isinstance(x, SparseMatrix))
     with jax.default_matmul_precision(PRECISION):
@@ -185,45 +189,6 @@ def _spoil(forward: Outcome, series: dict, backward: Outcome) -> tuple[dict, Out
 def _refuse(reason: str | None) -> None:
     if reason is not None:
         raise InputError(f"There are no terms here: {reason}.")
-
-
-def _recipe(
-    process: Any,
-    model: Model,
-    cost: Cost,
-    policy: Any,
-    evaluation: Cost | None,
-    replay: Any,
-    integrator: Integrator,
-    steps: int | None,
-    metric: str | None,
-) -> Recipe:
-    if not isinstance(process, AbstractProcess):
-        raise InputError(f"process must come from gcl_dyn.processes; got {type(process).__name__}.")
-    if not isinstance(policy, AbstractPolicy | Optimal | AbstractTrajectory):
-        raise InputError(f"policy must be Descent, Game, Optimal or a Trajectory; got {policy!r}.")
-    if not isinstance(policy, AbstractPolicy) and (evaluation or replay or integrator.fixed):
-        raise InputError(
-            f"{type(policy).__name__} gives a whole trajectory, so evaluation, replay, steps and "
-            "the Stackelberg solver do not apply to it."
-        )
-    if replay is not None and not isinstance(replay, Reservoir):
-        raise InputError(f"replay must be a memory, such as Reservoir(); got {replay!r}.")
-    if replay is not None and getattr(cost, "memory", None) == "none":
-        raise InputError("With memory='none' the cost never replays anything; drop replay.")
-    if isinstance(policy, AbstractPolicy) and not (policy.smooth or integrator.discrete):
-        raise InputError("edge_move='add' has no continuous flow; use the Stackelberg solver.")
-    parts = process.outline.steps if integrator.discrete or replay else 1
-    parts = parts if steps is None else count("steps", steps)
-    schedule = Schedule.of(process, subdivide(process.breakpoints, parts))
-    if replay is not None and len(schedule) == 1 and not process.outline.hold:
-        raise InputError(
-            "A replay memory fills between steps, and this path is one step. Give the process "
-            "more breakpoints, or give steps."
-        )
-    ranked = getattr(process.topology.targets, "negatives", 0) > 0
-    metric = metrics.chosen(metric, process.outline.classes, ranked)
-    return Recipe(process, model, cost, policy, evaluation, replay, integrator, schedule, metric)
 
 
 def _save_times(recipe: Recipe, save_at: Any, terms: bool) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The discrete Stackelberg game, as a Diffrax solver."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import diffrax
@@ -12,8 +12,20 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import PRNGKeyArray
 
 from .._arrays import Scalar, hyperparameter, key_or_default, stream
-from .._errors import InputError, choice, count, flag
-from ..costs import Augmentation, Batch, Context, Cost, Parameters, Timeline, Vector, Weights
+from .._errors import InputError, choice, count, counts, flag
+from ..costs import (
+    Augmentation,
+    Batch,
+    Context,
+    Cost,
+    Parameters,
+    Problem,
+    Timeline,
+    Vector,
+    Weights,
+    minibatches,
+)
+from ..models import AbstractConvolution
 from ._term import GCLTerm, State
 
 OPTIMIZERS = ("adam", "adamw", "adagrad", "adabelief", "lion", "nadam", "radam", "rmsprop", "sgd")
@@ -62,7 +74,9 @@ class Stackelberg(diffrax.AbstractSolver):
     - `optimizer`: an Optax optimiser; or a name such as `"adam"`, or a function such as
       `optax.adam`, to be given `learning_rate` (0.01 by default). A new Optax object compiles
       anew, while a new `learning_rate` does not.
-    - `batch_size`: how many training vertices a minibatch draws; by default all are used.
+    - `batch_size`: how many training targets a minibatch draws; by default all are used.
+    - `fanout`: how many neighbours of each vertex a minibatch samples at each of the model's hops,
+      from the targets outwards. Without it a pass covers the whole graph.
     - `augment`: a transform from `gcl_dyn.processes.transforms`, drawn afresh for each minibatch.
     - `reset`: start each step with a fresh optimiser state, rather than carry it over.
     """
@@ -76,6 +90,7 @@ class Stackelberg(diffrax.AbstractSolver):
     key: PRNGKeyArray
     descent_steps: int = eqx.field(static=True)
     batch_size: int | None = eqx.field(static=True)
+    fanout: tuple[int, ...] | None = eqx.field(static=True)
     reset: bool = eqx.field(static=True)
 
     def __init__(
@@ -85,6 +100,7 @@ class Stackelberg(diffrax.AbstractSolver):
         *,
         learning_rate: Any = None,
         batch_size: int | None = None,
+        fanout: Sequence[int] | None = None,
         augment: Augmentation | None = None,
         reset: bool = False,
         key: PRNGKeyArray | None = None,
@@ -107,6 +123,9 @@ class Stackelberg(diffrax.AbstractSolver):
             )
         self.descent_steps = count("descent_steps", descent_steps)
         self.batch_size = None if batch_size is None else count("batch_size", batch_size)
+        self.fanout = None if fanout is None else counts("fanout", fanout)
+        if self.fanout is not None and batch_size is None:
+            raise InputError("fanout samples the neighbours of a minibatch; give batch_size too.")
         self.augment, self.reset = augment, flag("reset", reset)
         self.key = key_or_default(key)
 
@@ -118,6 +137,8 @@ class Stackelberg(diffrax.AbstractSolver):
 
     def init(self, terms: Any, t0: Any, t1: Any, y0: State, args: Any) -> _Carry:
         problem = _unwrap(terms).problem
+        if self.fanout is not None:
+            _check_fanout(self.fanout, problem, self.augment)
         state = self._optimizer(problem.dtype).init(problem.parameters(y0.weights))
         return _Carry(state, stream(self.key, "minibatches"))
 
@@ -133,6 +154,8 @@ class Stackelberg(diffrax.AbstractSolver):
     ) -> tuple[State, None, dict[str, Any], _Carry, diffrax.RESULTS]:
         term = _unwrap(terms)
         problem, cost = term.problem, term.judge
+        # A step that `solve` did not arrange may span several pieces.
+        judged = problem.nearby(cost, args.piece) if isinstance(args, Context) else problem
         if not isinstance(args, Context):
             args = _context(term, t0, t1, getattr(terms, "direction", 1))
         start, end = jnp.asarray(t0, problem.dtype), jnp.asarray(t1, problem.dtype)
@@ -141,26 +164,27 @@ class Stackelberg(diffrax.AbstractSolver):
 
         # With the weights fixed, one pass gives the losses that the integral of J combines.
         weights = ravel_pytree(parameters)[0]
-        accrued = problem.timeline.accrued(cost, start, end)
-        losses = problem.node_losses(problem.loss(cost, args.seen), weights, accrued)
+        accrued = judged.timeline.accrued(cost, start, end)
+        losses = judged.node_losses(problem.loss(cost, args.seen), weights, accrued)
         y1 = State(weights, y0.spent + _spent(cost, weights, losses, accrued, end - start))
         finite = jnp.isfinite(y1.spent) & jnp.isfinite(weights).all()
         results: Any = diffrax.RESULTS
         result = results.where(finite, results.successful, results.nonfinite)
-        dense = dict(y0=y0, y1=y1, losses=losses, cost=cost, timeline=problem.timeline)
+        dense = dict(y0=y0, y1=y1, losses=losses, cost=cost, timeline=judged.timeline)
         return y1, None, dense, carry, result
 
     def _descend(
         self, term: GCLTerm, batch: Batch, parameters: Parameters, carry: _Carry
     ) -> tuple[Parameters, _Carry]:
         optimizer = optax.with_extra_args_support(self._optimizer(term.problem.dtype))
-        importance = tuple(group.importance(term.problem.model) for group in batch.groups)
         key, steps = jax.random.split(carry.key)
+        draw = None
+        if self.batch_size is not None:
+            draw = minibatches(batch, term.problem.model, self.batch_size, self.fanout, steps)
 
         def descend(state: tuple, index: Any) -> tuple[tuple, None]:
-            (parameters, moments), drawn, key = state, batch, jax.random.fold_in(steps, index)
-            if self.batch_size is not None:
-                drawn = drawn.minibatch(importance, self.batch_size, key)
+            (parameters, moments), key = state, jax.random.fold_in(steps, index)
+            drawn = (batch if draw is None else draw(key)).noisy(key)
             if self.augment is not None:
                 drawn = drawn.augmented(self.augment, stream(key, "augment"))
             value, gradient = term.policy.gradient(drawn, parameters, stream(key, "follower"))
@@ -178,6 +202,16 @@ class Stackelberg(diffrax.AbstractSolver):
         return (
             optimizer if self.learning_rate is None else optimizer(self.learning_rate.astype(dtype))
         )
+
+
+def _check_fanout(fanout: tuple[int, ...], problem: Problem, augment: Any) -> None:
+    model = problem.model
+    if problem.process.topology.level == "graph":
+        raise InputError("A minibatch holds whole graphs here; drop fanout.")
+    if isinstance(model, AbstractConvolution) and len(fanout) != model.depth:
+        raise InputError(f"fanout must have a number for each of the model's {model.depth} hops.")
+    if augment is not None and problem.history.layout.feature_pattern is not None:
+        raise InputError("fanout and augment together need dense features; drop one of them.")
 
 
 def _unwrap(terms: Any) -> GCLTerm:

@@ -168,7 +168,7 @@ def _field(term: GCLTerm, t: Scalar, context: Context, weights: Vector) -> State
     # Compiled on its own because Diffrax traces a field several times, and this traces it once.
     problem, parameters = term.problem, term.problem.parameters(weights)
     cost, gradient = term.policy.gradient(problem.batch(term.cost, t, context), parameters)
-    if term.evaluation is not None or context.memory is not None:
+    if any(part is not None for part in (term.evaluation, context.memory, context.penalty)):
         cost = problem.batch(term.judge, t, context.true_past).value(parameters)
     return State(term.policy.velocity(weights, ravel_pytree(gradient)[0]), cost)
 

@@ -17,9 +17,10 @@ from .._errors import InputError, require_memory
 from ..costs import Context
 from ..graphs import SOURCES
 from ._costates import Costates, CostateTerm, Fields
-from ._course import Course, Recipe
+from ._course import Course
 from ._displaced import Displaced, jump
 from ._integrator import Integrator, Outcome
+from ._recipe import Recipe
 from ._schedule import Segment, snap
 from ._term import GCLTerm
 from ._trajectory import Held, with_velocity
@@ -147,12 +148,9 @@ def _unabsorb(
     problem = term.problem
 
     def absorb(floats: Any, offset: Fields) -> Any:
-        frame = cast(
-            Displaced(problem.process, offset).frame(piece, problem.labelled_time(piece, end)),
-            problem.dtype,
-        )
-        before, topology = eqx.combine(floats, memory), problem.process.topology
-        after = replay.absorb(before, problem.model, frame, topology, start, end)
+        moved = replace(problem, process=Displaced(problem.process, offset))
+        scene = moved.scene(term.channels[-1], end, problem.context(piece), problem.initial)
+        after = replay.absorb(eqx.combine(floats, memory), scene, start, end)
         return eqx.filter(after, eqx.is_inexact_array)
 
     arguments = eqx.filter(memory, eqx.is_inexact_array), jax.tree.map(jnp.zeros_like, y.total)

@@ -2,6 +2,7 @@
 
 from ._blocks import Blocks
 from ._checks import SPLITS, check_arrays
+from ._forest import Neighbours, forest, tree_size
 from ._frame import (
     EDGE_FIELDS,
     FIELDS,
@@ -13,10 +14,12 @@ from ._frame import (
     graph,
     graph_fields,
     model_input,
+    squared_rows,
     stored_features,
     unpack,
 )
 from ._hops import Hop, Wiring
+from ._packing import Packing, Runs, pack
 from ._sparse import Pattern, SparseMatrix, pair
 from ._targets import Graphs, Pairs, Sizes, joining
 from ._topology import Topology
@@ -32,19 +35,26 @@ __all__ = [
     "Frame",
     "Graphs",
     "Hop",
+    "Neighbours",
+    "Packing",
     "Pairs",
     "Pattern",
+    "Runs",
     "Sizes",
     "SparseMatrix",
     "Topology",
     "Wiring",
     "check_arrays",
     "dense",
+    "forest",
     "graph",
     "graph_fields",
     "joining",
     "model_input",
+    "pack",
     "pair",
+    "squared_rows",
     "stored_features",
+    "tree_size",
     "unpack",
 ]

@@ -182,6 +182,12 @@ def dense(x: Features) -> Array:
     return x.dense() if isinstance(x, SparseMatrix) else x
 
 
+def squared_rows(x: Features) -> Float[Array, " vertices"]:
+    if not isinstance(x, SparseMatrix):
+        return (x**2).sum(1)
+    return (SparseMatrix(x.values**2, x.pattern) @ jnp.ones((x.shape[1], 1), x.values.dtype))[:, 0]
+
+
 def stored_features(x: Any) -> Features:
     """Features that never change, kept sparse when they are wide and mostly zero."""
     if traced(x):

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._arrays import Scalar, hyperparameter, take
+from .._arrays import Scalar, hyperparameter, nbytes, take
 from .._errors import InputError, count, flag, increasing, number, require_memory
 from ..graphs import SPLITS, Frame
 from ._base import AbstractProcess, Index, Outline
@@ -22,7 +22,6 @@ from ._wrapper import (
     labelled,
     row_weights,
     seamless,
-    size_of,
     snapped,
     varying_fields,
 )
@@ -153,7 +152,7 @@ class Blended(AbstractWrapper):
                 "Cut it into tasks with Abrupt(process, at)."
             )
         self.width = hyperparameter("width", width, positive=True)
-        task = size_of(frame_shapes(process).select(process.outline.varying))
+        task = nbytes(frame_shapes(process).select(process.outline.varying))
         require_memory(process.pieces * task, f"Blending {process.pieces:,} tasks")
         times = even_grid(process, process.pieces + 1 if pieces is None else pieces)
         self.outline = derived(process, times, hold=False, continuous=True)

@@ -5,7 +5,6 @@ import math
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
@@ -109,11 +108,6 @@ def row_weights(frame: Frame, topology: Topology) -> dict[str, Array]:
 
 def frame_shapes(process: AbstractProcess) -> Frame:
     return eqx.filter_eval_shape(_frame, process, np.int32(0), to_device(np.float64(process.t0)))
-
-
-def size_of(shapes: Any) -> int:
-    """The bytes that a tree of arrays, or of their shapes, takes."""
-    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
 
 
 def frame_at(process: AbstractProcess, piece: Any, t: Any) -> Frame:

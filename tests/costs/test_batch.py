@@ -58,10 +58,10 @@ def test_minibatches_are_unbiased_and_small():
     @jax.jit
     def estimates():
         batch = problem.batch(COST, jnp.asarray(1.5), problem.context(jnp.int32(0)))
-        importance = (batch.groups[0].importance(problem.model),)
+        draw = gcl.costs.minibatches(batch, problem.model, 2, None, jax.random.key(0))
 
         def one(key):
-            drawn = batch.minibatch(importance, 2, key)
+            drawn = draw(key)
             return drawn.value(parameters), (drawn.groups[0].emphasis > 0).sum()
 
         return batch.value(parameters), jax.vmap(one)(jax.random.split(jax.random.key(0), 4000))

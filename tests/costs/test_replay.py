@@ -28,13 +28,12 @@ def test_a_small_reservoir_is_bounded_and_unbiased():
 
     def estimate(key):
         reservoir = gcl.Reservoir(per_class=3, key=key)
-        memory = reservoir.empty(problem.frame(piece, t))
+        memory = reservoir.empty(problem.scene(cost, t, problem.context(piece), problem.initial))
         for k in range(3):
             start, end = PROCESS.span(k)
-            memory = reservoir.absorb(
-                memory, MODEL, problem.frame(k, end), PROCESS.topology, start, end
-            )
-        assert memory.rows.x.shape == (6, 3)
+            scene = problem.scene(cost, end, problem.context(jnp.int32(k)), problem.initial)
+            memory = reservoir.absorb(memory, scene, start, end)
+        assert memory.rows.copies.x.size == 6 * 3
         return problem.batch(cost, t, Context(piece, problem.seen[3], end, memory)).value(
             parameters
         )

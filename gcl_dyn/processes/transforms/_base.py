@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from ..._arrays import Scalar, checked_key, stream, take
+from ..._arrays import Scalar, checked_key, nbytes, stream, take
 from ..._errors import InputError, flag, require_memory
 from ...graphs import FIELDS, Frame, Topology, dense
 from .._base import AbstractProcess, Index, Outline
-from .._wrapper import AbstractWrapper, checked_process, derived, size_of
+from .._wrapper import AbstractWrapper, checked_process, derived
 
 
 class AbstractAugmentation(eqx.Module):
@@ -91,7 +91,7 @@ class Augmented(AbstractWrapper):
         self.process, self.augmentation = process, augmentation
         self.redraw = redraw and process.pieces > 1
         arguments = process, augmentation, key, process.pieces if self.redraw else 1
-        needed = size_of(eqx.filter_eval_shape(_draw, *arguments))
+        needed = nbytes(eqx.filter_eval_shape(_draw, *arguments))
         require_memory(2 * needed, f"The draws of {type(augmentation).__name__}")
         self.draws = _draw(*arguments)
         if self.redraw:
