@@ -76,7 +76,7 @@ def test_adjacency_equals_dense(seed):
 def test_operator_lowers_for_accelerators(platform):
     gradient = jax.jit(jax.grad(lambda *a: (sparse_product(*a) ** 2).sum(), (0, 1)))
     module = jax.export.export(gradient, platforms=[platform])(*draw(0, 9)).mlir_module()
-    assert "scatter" in module
+    assert "scatter" not in module
     assert "cpu_csr" not in module
 
 

@@ -1,0 +1,75 @@
+"""Where a sparse matrix has entries, sorted both ways."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Int
+
+from .._arrays import traced
+
+
+class Sorted(NamedTuple):
+    """The entries of a matrix in compressed-row order."""
+
+    order: Int[Array, " entries"]
+    rows: Int[Array, " entries"]
+    columns: Int[Array, " entries"]
+    starts: Int[Array, " rows+1"]
+
+    def block_diagonal(self, columns: int) -> "Sorted":
+        """One matrix from a stack of matrices."""
+        (blocks, entries), rows = self.order.shape, self.starts.shape[1] - 1
+        end = jnp.full(1, blocks * entries, self.starts.dtype)
+        return Sorted(
+            _shifted(self.order, entries),
+            _shifted(self.rows, rows),
+            _shifted(self.columns, columns),
+            jnp.concatenate([_shifted(self.starts[:, :-1], entries), end]),
+        )
+
+
+class Pattern(eqx.Module):
+    """Where a sparse matrix has entries. Values are kept apart, in the order given here."""
+
+    rows: Int[Array, " entries"]
+    columns: Int[Array, " entries"]
+    by_row: Sorted
+    by_column: Sorted
+
+    @staticmethod
+    def of(rows: Any, columns: Any, shape: tuple[int, int]) -> "Pattern":
+        xp: Any = jnp if traced((rows, columns)) else np
+        rows, columns = xp.asarray(rows, "int32"), xp.asarray(columns, "int32")
+
+        def sort(major: Any, minor: Any, size: int) -> Sorted:
+            order = xp.argsort(major, stable=True).astype("int32")
+            starts = xp.searchsorted(major[order], xp.arange(size + 1, dtype="int32"))
+            return Sorted(order, major[order], minor[order], starts.astype("int32"))
+
+        by_row, by_column = sort(rows, columns, shape[0]), sort(columns, rows, shape[1])
+        return jax.device_put(Pattern(rows, columns, by_row, by_column))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.by_row.starts.shape[-1] - 1, self.by_column.starts.shape[-1] - 1
+
+    @property
+    def T(self) -> "Pattern":
+        return Pattern(self.columns, self.rows, self.by_column, self.by_row)
+
+    def block_diagonal(self) -> "Pattern":
+        """One pattern from a stack of patterns."""
+        rows, columns = self.shape
+        return Pattern(
+            _shifted(self.rows, rows),
+            _shifted(self.columns, columns),
+            self.by_row.block_diagonal(columns),
+            self.by_column.block_diagonal(rows),
+        )
+
+
+def _shifted(indices: Int[Array, "blocks entries"], size: int) -> Int[Array, " all"]:
+    return (indices + size * jnp.arange(len(indices), dtype=indices.dtype)[:, None]).ravel()
