@@ -13,7 +13,13 @@ from ._sbm import DriftingSBM
 from ._schedules import Abrupt, Blended, Gradual, Recurring
 from ._snapshots import Snapshots
 from ._static import Static
-from ._tasks import ClassIncremental
+from ._tasks_scenarios import (
+    ClassIncremental,
+    ClassStream,
+    DomainIncremental,
+    TaskIncremental,
+    TimeIncremental,
+)
 from ._turnover import Arrivals, MarkovEdges
 from ._verg import VERG
 
@@ -24,8 +30,10 @@ __all__ = [
     "Arrivals",
     "Blended",
     "ClassIncremental",
+    "ClassStream",
     "Clock",
     "Description",
+    "DomainIncremental",
     "Drift",
     "DriftingSBM",
     "EventStream",
@@ -43,7 +51,9 @@ __all__ = [
     "Rotating",
     "Snapshots",
     "Static",
+    "TaskIncremental",
     "TimeCurve",
+    "TimeIncremental",
     "describe",
     "drift",
     "time_curve",

@@ -1,107 +1,164 @@
-"""A static graph cut into a sequence of tasks."""
+"""Static data, shown one task at a time. A scenario only says which task each target is in."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import jraph
 import numpy as np
-import scipy.sparse
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from .._arrays import Scalar, checked_key, host_generator, to_device
-from .._errors import InputError, count, number
-from ..graphs import SPLITS, Frame, Topology, graph_fields, stored_features
+from .._arrays import Scalar, to_device
+from .._errors import InputError, flag, require_memory
+from ..graphs import SPLITS, Frame, Graphs, Pairs, Topology, stored_features
 from ._base import AbstractProcess, Index, Outline
+from ._tasks_data import Labelled
+from ._tasks_prepare import normalised, split_masks
 
 
-class ClassIncremental(AbstractProcess):
-    """Tasks of `classes_per_task` classes each, in label order; task k lasts from k to k + 1.
+class Plan(NamedTuple):
+    """Each target's `task` (-1 drops it), and the `strata` that a random split divides alike.
 
-    A task is the subgraph induced by its classes, in training and in testing. Left-over classes
-    and unlabelled vertices are dropped; `vertex_ids` maps back to the graph's own numbering.
-    `split` is `"public"` for the graph's own masks, or the fractions of each class that go to
-    training, validation and testing, drawn with `key`.
+    `order` is the data's classes as they arrive. `random` says that the tasks depend on the key.
+    """
+
+    task: Int[np.ndarray, " targets"]
+    tasks: int
+    strata: Int[np.ndarray, " targets"]
+    outputs: int | None
+    order: Int[np.ndarray, " classes"] | None = None
+    random: bool = False
+    head: int | None = None
+    classes_at_once: int | None = None
+
+
+class AbstractTasks(AbstractProcess):
+    """Task k lasts from k to k + 1, and only its own targets have labels then.
+
+    `task` is each target's task. `target_ids` and `vertex_ids` map back to the data's numbering.
     """
 
     topology: Topology
     outline: Outline = eqx.field(static=True)
     whole: Frame
-    task: Int[Array, " vertices"]
+    task: Int[Array, " targets"]
+    target_ids: Int[Array, " targets"]
     vertex_ids: Int[Array, " vertices"]
+    order: Int[Array, " classes"] | None
+    between: bool = eqx.field(static=True)
+    future: bool = eqx.field(static=True)
 
-    def __init__(
+    def _arrange(
         self,
-        graph: jraph.GraphsTuple,
-        classes_per_task: int = 2,
-        split: str | Sequence[float] = (0.6, 0.2, 0.2),
-        *,
-        key: PRNGKeyArray | None = None,
+        data: Labelled,
+        plan: Plan,
+        split: str | Sequence[float],
+        between: bool,
+        future: bool,
+        normalise: str,
+        key: PRNGKeyArray | None,
     ) -> None:
-        fields = graph_fields(graph)
-        labels = fields["y"]
-        if labels.ndim != 1:
-            raise InputError("Class-incremental tasks need integer classes in y.")
-        tasks = (int(labels.max()) + 1) // count("classes_per_task", classes_per_task)
-        if tasks == 0:
-            raise InputError(
-                f"classes_per_task is {classes_per_task}, but the graph has {labels.max() + 1}."
-            )
-        outputs = tasks * classes_per_task
-        kept = np.flatnonzero((labels >= 0) & (labels < outputs) & (fields["present"] > 0))
-        task, position = np.full((2, len(labels)), -1, np.int32)
-        task[kept], position[kept] = labels[kept] // classes_per_task, np.arange(len(kept))
-        senders, receivers = fields["senders"], fields["receivers"]
-        inside = (task[senders] == task[receivers]) & (task[senders] >= 0)
-        masks = _split(fields, split, key)
-        x = fields["x"].tocsr() if scipy.sparse.issparse(fields["x"]) else fields["x"]
-        arrays = dict(y=labels[kept, None] == np.arange(outputs), present=np.ones(len(kept)))
-        arrays |= dict(phi=fields["phi"][inside], edge_x=fields["edge_x"][inside])
-        arrays |= {name: mask[kept] for name, mask in masks.items()}
+        self.between, self.future = flag("between", between), flag("future", future)
+        if data.level == "graph" and (between or future):
+            raise InputError("between and future apply to one graph; no edge joins two of a list.")
+        if future and not between:
+            raise InputError("future needs between=True: later tasks are seen along those edges.")
+        fields, task = data.fields, plan.task
+        if data.level == "vertex":
+            task = np.where(fields["present"] > 0, task, -1)
+        targets = np.flatnonzero(task >= 0)
+        y, known = _rows(data.y[targets], plan.outputs)
+        masks = split_masks(data, plan.strata, split, key)
+        masks = {name: mask[targets] * known for name, mask in masks.items()}
+        if not masks["train"].any():
+            raise InputError(f"No {data.level} has a training label: check the labels and split.")
 
-        self.topology = Topology(position[senders[inside]], position[receivers[inside]], len(kept))
+        self.topology, vertices, edges, joins = _topology(data, task, between, plan.random)
+        first = _vertices_of(self.topology, (task[targets] == 0) & (masks["train"] > 0))
+        arrays = masks | dict(y=y, present=fields["present"][vertices] > 0)
+        arrays["phi"] = fields["phi"][edges] * joins
+        arrays["edge_x"] = np.where(joins[:, None], fields["edge_x"][edges], 0)
         self.whole = Frame(
-            x=stored_features(x[kept]),
+            x=stored_features(normalised(fields["x"][vertices], normalise, first)),
             **{name: to_device(array.astype(float)) for name, array in arrays.items()},
         )
-        self.task, self.vertex_ids = jax.device_put((task[kept], kept.astype(np.int32)))
+        self.task, self.target_ids, self.vertex_ids, self.order = jax.tree.map(
+            lambda ids: to_device(ids.astype(np.int32)),
+            (task[targets], targets, vertices, plan.order),
+        )
+        disjoint = not between and data.level != "edge"
+        shown = () if future else ("phi", "present") if data.level == "edge" else ("present",)
         self.outline = Outline(
-            tuple(range(tasks + 1)),
-            x.shape[1],
-            outputs,
-            classes=True,
+            tuple(range(plan.tasks + 1)),
+            fields["x"].shape[1],
+            y.shape[1],
+            classes=plan.outputs is not None,
             hold=True,
-            varying=("present",),
-            splits=tuple(name for name in SPLITS[1:] if arrays[name].any()),
-            disjoint=True,
+            varying=shown if disjoint else (*shown, "train"),
+            splits=tuple(name for name in SPLITS[1:] if masks[name].any()),
+            disjoint=disjoint,
+            head=plan.head,
+            classes_at_once=plan.classes_at_once,
         )
 
     def frame(self, piece: Index, t: Scalar) -> Frame:
-        return self.whole.replace(present=jnp.where(self.task == piece, self.whole.present, 0))
+        return self.test_frame(piece, piece)
 
-    def training_vertices(self) -> Bool[np.ndarray, " vertices"]:
-        return np.asarray(self.whole.train) > 0
+    def test_frame(self, task: Index, after: Index) -> Frame:
+        """With edges `between` tasks, an old task is tested on the graph as it is now."""
+        frame, targets, own = self.whole, self.topology.targets, self.task == task
+        if not self.outline.disjoint:
+            frame = frame.replace(**{k: own * mask for k, mask in frame.select(SPLITS).items()})
+        if self.future:
+            return frame
+        shown = self.task <= jnp.maximum(task, after) if self.between else own
+        if isinstance(targets, Graphs):
+            shown = shown[targets.owner]
+        elif isinstance(targets, Pairs):
+            frame, nobody = (
+                frame.replace(phi=shown * frame.phi),
+                jnp.zeros_like(frame.present, bool),
+            )
+            shown = nobody.at[targets.senders].max(shown).at[targets.receivers].max(shown)
+        return frame.replace(present=jnp.where(shown, frame.present, 0))
+
+    def training_vertices(self) -> Bool[np.ndarray, " vertices"] | None:
+        return np.asarray(self.whole.train) > 0 if self.topology.targets is None else None
 
 
-def _split(
-    fields: dict[str, np.ndarray], split: str | Sequence[float], key: PRNGKeyArray | None
-) -> dict[str, np.ndarray]:
-    if isinstance(split, str) and split == "public":
-        if not fields["test"].any():
-            raise InputError("split is 'public', but the graph has none; give three fractions.")
-        return {name: fields[name] for name in SPLITS}
-    if np.shape(split) != (3,) or not np.isclose(sum(number("split", f, 0, 1) for f in split), 1):
-        raise InputError(f"split must be 'public' or three fractions that sum to 1; got {split!r}.")
-    number("split[0]", split[0], positive=True)
-    if key is None:
-        raise InputError("A random split needs a key.")
-    labels = fields["y"]
-    # One draw per vertex, so that no class's split depends on another class.
-    draws = host_generator(checked_key(key), "split").random(len(labels))
-    part = np.full(len(labels), -1)
-    for label in np.unique(labels[labels >= 0]):
-        members = np.flatnonzero(labels == label)
-        ends = np.maximum(np.round(np.cumsum(np.asarray(split)[:2]) * len(members)), 1)
-        part[members] = np.searchsorted(ends, draws[members].argsort().argsort(), side="right")
-    return {name: part == i for i, name in enumerate(SPLITS)}
+def _rows(y: np.ndarray, classes: int | None) -> tuple[np.ndarray, Bool[np.ndarray, " targets"]]:
+    """The rows of a frame's `y`, and which of them are labels."""
+    if classes is None:
+        known = ~np.isnan(y).any(1)
+        return np.where(known[:, None], y, 0), known
+    require_memory(17 * len(y) * classes, f"{len(y):,} labels of {classes:,} classes")
+    return y[:, None] == np.arange(classes), y >= 0
+
+
+def _topology(
+    data: Labelled, task: np.ndarray, between: bool, random: bool
+) -> tuple[Topology, np.ndarray, np.ndarray, np.ndarray]:
+    """What is in some task: its topology, vertices and edges, and which of those edges count."""
+    senders, receivers, kept = data.fields["senders"], data.fields["receivers"], task >= 0
+    if data.level == "edge":
+        ends, size, edges = (senders[kept], receivers[kept]), data.fields["x"].shape[0], kept.sum()
+        topology = Topology(*ends, size, Pairs(*ends, np.arange(edges), size))
+        return topology, np.arange(size), np.flatnonzero(kept), np.ones(edges, bool)
+    home = task if data.sizes is None else np.repeat(task, data.sizes[0])
+    vertices, position = np.flatnonzero(home >= 0), np.cumsum(home >= 0, dtype=np.int32) - 1
+    inside = (home[senders] >= 0) & (home[receivers] >= 0)
+    joins = inside & (between | (home[senders] == home[receivers]))
+    # Where the key decides which edges are cut, they stay as weightless loops to keep the shapes.
+    edges = np.flatnonzero(inside if random else joins)
+    ends = position[senders[edges]], position[np.where(joins, receivers, senders)[edges]]
+    graphs = None if data.sizes is None else Graphs(*data.sizes[:, kept], len(vertices))  # pyright: ignore
+    return Topology(*ends, len(vertices), graphs), vertices, edges, joins[edges]
+
+
+def _vertices_of(topology: Topology, chosen: np.ndarray) -> Bool[np.ndarray, " vertices"]:
+    targets = topology.targets
+    if isinstance(targets, Pairs):
+        ends = [np.asarray(end)[chosen] for end in (targets.senders, targets.receivers)]
+        return np.isin(np.arange(topology.vertices), ends)
+    return chosen if targets is None else chosen[np.asarray(targets.owner)]

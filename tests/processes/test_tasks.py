@@ -42,8 +42,8 @@ def test_the_public_split_is_the_graphs_own():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (dict(graph=random_graph(y=np.ones((12, 1)))), "need integer classes"),
-        (dict(classes_per_task=5), "classes_per_task is 5, but the graph has 4"),
+        (dict(data=random_graph(y=np.ones((12, 1)))), "need integer classes"),
+        (dict(classes_per_task=5), "classes_per_task is 5, but the data have 4"),
         (dict(classes_per_task=0), "at least 1"),
         (dict(split="public"), "the graph has none"),
         (dict(split="random"), "'public' or three fractions"),
@@ -54,4 +54,4 @@ def test_the_public_split_is_the_graphs_own():
 )
 def test_bad_input(options, message):
     with pytest.raises(InputError, match=message):
-        ClassIncremental(**dict(graph=random_graph(), key=KEY) | options)
+        ClassIncremental(**dict(data=random_graph(), key=KEY) | options)
