@@ -113,7 +113,7 @@ def forest(
     parents = [start + np.arange(n).repeat(k) for start, n, k in zip(starts, sizes, fanout)]  # noqa: B905
     leaves = np.arange(starts[-1] if fanout else size, size)
     offsets, vertices = size * np.arange(targets)[:, None], targets * size + paired
-    spare = np.full((targets, paired), vertices - 1)
+    spare = np.full((targets, int(paired)), vertices - 1)
     senders, receivers = (
         np.hstack([offsets + np.concatenate([*ends, leaves]), spare])
         for ends in ([np.arange(sizes[0], size)], parents)
