@@ -1,8 +1,10 @@
 PYTHON ?= python3
+# For `make device`: cuda or tpu. Left empty, it uses the JAX that is installed.
+ACCELERATOR ?=
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint device
 
 demo: $(VENV)/.base
 	$(BIN)/gcl-dyn run drift --out results/demo --overwrite
@@ -17,6 +19,9 @@ lint: $(VENV)/.lint
 	$(BIN)/pyright --pythonpath $(BIN)/python
 	$(BIN)/lint-imports
 
+device: $(VENV)/.device$(ACCELERATOR)
+	$(BIN)/python benchmarks/device.py $(ARGS)
+
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
@@ -24,6 +29,9 @@ $(BIN)/pip:
 $(VENV)/.base: EXTRAS :=
 $(VENV)/.test: EXTRAS := [test]
 $(VENV)/.lint: EXTRAS := [test,lint]
-$(VENV)/.base $(VENV)/.test $(VENV)/.lint: pyproject.toml | $(BIN)/pip
+$(VENV)/.device: EXTRAS := [benchmark]
+$(VENV)/.devicecuda: EXTRAS := [benchmark,cuda]
+$(VENV)/.devicetpu: EXTRAS := [tpu]
+$(addprefix $(VENV)/.,base test lint device devicecuda devicetpu): pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".$(EXTRAS)"
 	touch $@

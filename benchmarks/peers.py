@@ -1,5 +1,12 @@
-"""The same work in PyG and torchdiffeq. Weights go in and out flat, in gcl_dyn's order."""
+"""The same work in PyG and torchdiffeq. Weights go in and out flat, in gcl_dyn's order.
 
+It runs on the device that JAX uses. Each run ends by copying its result to the host, which waits
+for the device.
+"""
+
+from functools import partial
+
+import jax
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -10,6 +17,11 @@ from torch_geometric.utils import to_torch_csr_tensor
 from torchdiffeq import odeint
 
 NAMES = "first.lin.weight", "second.lin.weight", "first.bias", "second.bias"
+DEVICE = dict(cpu="cpu", gpu="cuda" if torch.cuda.is_available() else None).get(
+    jax.default_backend()
+)
+# torch.set_default_device would slow every operation down.
+tensor = partial(torch.tensor, device=DEVICE)
 
 
 class GCN(torch.nn.Module):
@@ -18,6 +30,7 @@ class GCN(torch.nn.Module):
         self.first = GCNConv(widths[0], widths[1], **options)
         self.second = GCNConv(widths[1], widths[2], **options)
         self.activation, self.widths = activation, widths
+        self.to(DEVICE)
 
     def forward(self, x, *edges):
         return self.second(self.activation(self.first(x, *edges)), *edges)
@@ -29,14 +42,14 @@ class GCN(torch.nn.Module):
 
     def flatten(self):
         named = dict(self.named_parameters())
-        return torch.cat([named[name].detach().t().reshape(-1) for name in NAMES]).numpy()
+        return torch.cat([named[name].detach().t().reshape(-1) for name in NAMES]).cpu().numpy()
 
 
 def tensors(graph):
-    x = torch.tensor(graph.nodes["x"].toarray())
-    edges = torch.tensor(np.stack([graph.senders, graph.receivers])).long()
-    train = torch.tensor(np.flatnonzero(graph.nodes["train"]))
-    return x, edges, train, torch.tensor(graph.nodes["y"]).long()[train]
+    x = tensor(graph.nodes["x"].toarray())
+    edges = tensor(np.stack([graph.senders, graph.receivers])).long()
+    train = tensor(np.flatnonzero(graph.nodes["train"]))
+    return x, edges, train, tensor(graph.nodes["y"]).long()[train]
 
 
 def plain_steps(graph, widths, initial, ridge, rate):
@@ -47,7 +60,7 @@ def plain_steps(graph, widths, initial, ridge, rate):
 
     def run(steps):
         model = GCN(widths, F.relu, normalize=False)
-        model.load_state_dict(model.unflatten(torch.tensor(initial)))
+        model.load_state_dict(model.unflatten(tensor(initial)))
         optimizer = torch.optim.Adam(model.parameters(), rate, weight_decay=ridge, fused=True)
         for _ in range(steps):
             optimizer.zero_grad()
@@ -80,7 +93,7 @@ def game_steps(graph, widths, initial, ridge, rate, game):
         return unit * g / (unit * square + smoothing**2).sqrt()
 
     def run(steps):
-        w = torch.tensor(initial, requires_grad=True)
+        w = tensor(initial, requires_grad=True)
         optimizer = torch.optim.Adam([w], rate)
         for _ in range(steps):
             now = w.detach()
@@ -93,7 +106,7 @@ def game_steps(graph, widths, initial, ridge, rate, game):
             u_phi = reply(
                 "edges",
                 lambda u, now=now: cost(now, u_phi=u),
-                torch.zeros(edges.shape[1]),
+                x.new_zeros(edges.shape[1]),
                 lambda g: scaled(gain * g, (gain * g) ** 2),
             )
             u_w = reply(
@@ -105,7 +118,7 @@ def game_steps(graph, widths, initial, ridge, rate, game):
             optimizer.zero_grad()
             ((cost(w) + cost(w, u_x=u_x) + cost(w, u_phi=u_phi) + cost(w + u_w)) / 4).backward()
             optimizer.step()
-        return w.detach().numpy()
+        return w.detach().cpu().numpy()
 
     return run
 
@@ -115,10 +128,10 @@ def flow(process, widths, initial, ridge):
 
     Today's graph and the Gauss nodes of the past go through PyG as one batch, normalised once.
     """
-    draws = {name: torch.tensor(np.asarray(array)) for name, array in process.draws.items()}
+    draws = {name: tensor(np.asarray(array)) for name, array in process.draws.items()}
     topology, vertices = process.topology, process.topology.vertices
-    ends = torch.tensor(np.stack([topology.senders, topology.receivers])).long()
-    label = F.one_hot(torch.arange(vertices) % widths[2]).float()
+    ends = tensor(np.stack([topology.senders, topology.receivers])).long()
+    label = F.one_hot(torch.arange(vertices, device=DEVICE) % widths[2]).float()
     model = GCN(widths, torch.tanh, normalize=False)
 
     def faded(rate, t):
@@ -136,8 +149,8 @@ def flow(process, widths, initial, ridge):
 
     def run(rtol, nodes):
         points, shares = np.polynomial.legendre.leggauss(nodes)
-        fractions = torch.tensor(np.append((points + 1) / 2, 1)).float()[:, None]
-        shares = torch.tensor(np.append(shares / 2, 1)).float()
+        fractions = tensor(np.append((points + 1) / 2, 1)).float()[:, None]
+        shares = tensor(np.append(shares / 2, 1)).float()
         edges = torch.cat([ends + k * vertices for k in range(nodes + 1)], 1)
 
         def field(t, state):
@@ -149,8 +162,8 @@ def flow(process, widths, initial, ridge):
             cost = shares @ ((share * losses).sum(1) / share.sum(1)) + ridge / 2 * w @ w
             return -torch.autograd.grad(cost, w)[0], cost.detach()[None]
 
-        start, times = (torch.tensor(initial), torch.zeros(1)), torch.tensor([0.0, process.t1])
+        start, times = (tensor(initial), tensor([0.0])), tensor([0.0, process.t1])
         weights, spent = odeint(field, start, times, rtol=rtol, atol=rtol / 100, method="dopri5")
-        return weights[-1].numpy(), float(spent[-1])
+        return weights[-1].cpu().numpy(), float(spent[-1])
 
     return run

@@ -1,11 +1,13 @@
 """Time gcl_dyn beside PyG and torchdiffeq on the same work, and check that the answers agree.
 
-    python benchmarks/solvers.py [cora] [flow] [terms] [memory] [demo] --cora FOLDER
+    python benchmarks/solvers.py [cora] [flow] [terms] [memory] [demo] [--cora FOLDER]
 
-Each time is the least of several warm runs of a whole `solve` call. Needs the `benchmark` extra.
+Each time is the least of several warm runs of a whole `solve` call. The peers need the
+`benchmark` extra. Without a folder, a random graph of Cora's sizes stands in.
 """
 
 import argparse
+import importlib.util
 import itertools
 import os
 import resource
@@ -19,10 +21,15 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import jax
+import jraph
 import numpy as np
+import scipy.sparse
 from jax.flatten_util import ravel_pytree
 
 import gcl_dyn as gcl
+
+# JAX would take most of a card on its first use, and leave too little to PyTorch.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 KEY = jax.random.key(0)
 
@@ -41,31 +48,65 @@ def distance(a, b):
     return np.linalg.norm(np.subtract(a, b)) / np.linalg.norm(b)
 
 
-def cora(folder):
+def rival():
+    """The module `peers`, if PyTorch is installed and can use the device that JAX does."""
+    if not all(map(importlib.util.find_spec, ("torch", "torch_geometric", "torchdiffeq"))):
+        return None
     import peers
 
-    graph, widths, ridge, rate = gcl.datasets.read_planetoid(folder), (1433, 64, 7), 5e-4, 0.01
+    return peers if peers.DEVICE else None
+
+
+def like_cora(vertices=2708, pairs=5278, features=1433, classes=7, words=18):
+    """A random graph of Cora's sizes, whose edges and words lean towards a vertex's class."""
+    rng, ids = np.random.default_rng(0), np.arange(vertices)
+
+    def leaning(owners, size):
+        anything = rng.integers(size - classes, size=len(owners))
+        kindred = anything - anything % classes + owners % classes
+        return np.where(rng.random(len(owners)) < 0.6, kindred, anything)
+
+    first, owners = rng.integers(vertices, size=2 * pairs), ids.repeat(words)
+    ends = np.unique(np.sort([first, leaning(first, vertices)], axis=0), axis=1)
+    ends = rng.permutation(ends[:, ends[0] != ends[1]], axis=1)[:, :pairs]
+    counts = np.ones(len(owners), "float32"), (owners, leaning(owners, features))
+    x = scipy.sparse.csr_array(counts, (vertices, features)).sign()
+    nodes = dict(x=x, y=ids % classes, train=ids < 20 * classes, test=ids >= vertices - 1000)
+    sizes = np.array([vertices]), np.array([2 * pairs])
+    return jraph.GraphsTuple(nodes, None, ends.ravel(), ends[::-1].ravel(), None, *sizes)
+
+
+def cora(folder, cases=((0, 200), (1, 100), (5, 50))):
+    """Each case is a number of ascent steps, 0 for plain descent, and a number of steps to time."""
+    graph = like_cora() if folder is None else gcl.datasets.read_planetoid(folder)
+    peers, widths, ridge, rate = rival(), (1433, 64, 7), 5e-4, 0.01
     nodes = {name: graph.nodes[name] for name in ("x", "y", "train", "test")}
     process = gcl.processes.Snapshots(
         [0], senders=graph.senders, receivers=graph.receivers, **nodes
     )
     model = gcl.models.GCN(widths[0], [widths[1]], widths[2], activation="relu", key=KEY)
     work = graph, widths, np.asarray(ravel_pytree(model)[0]), ridge, rate
-    cases = [("plain step", gcl.Descent(), peers.plain_steps(*work), 200)]
-    for ascent, steps in ((1, 100), (5, 50)):
-        game = gcl.Game(ascent_steps=ascent)
-        cases.append((f"game step, {ascent} ascent", game, peers.game_steps(*work, game), steps))
-    for name, policy, peer, steps in cases:
+    for ascent, steps in cases:
+        policy = gcl.Game(ascent_steps=ascent) if ascent else gcl.Descent()
         solver = gcl.Stackelberg("adam", steps, learning_rate=rate)
         solve = partial(
             gcl.solve, process, model, gcl.Cost(memory="none", ridge=ridge), policy, solver
         )
         solution, first, ours = timed(solve, 2)
+        name = f"game step, {ascent} ascent" if ascent else "plain step"
+        line = (
+            f"{'Random graph of the size of ' * (folder is None)}Cora, {name}: "
+            f"{1e3 * ours / steps:.2f} ms (first call {first:.1f} s)"
+        )
+        if peers is None:
+            print(line)
+            continue
+        peer = peers.game_steps(*work, policy) if ascent else peers.plain_steps(*work)
         weights, _, theirs = timed(partial(peer, steps), 2)
         gap = distance(solution.weights[-1], weights)
         print(
-            f"Cora {name}: {1e3 * ours / steps:.2f} ms, PyG {1e3 * theirs / steps:.1f} ms, "
-            f"{theirs / ours:.1f}x (first call {first:.1f} s; weights differ by {gap:.0e})"
+            f"{line}, PyG {1e3 * theirs / steps:.1f} ms, {theirs / ours:.1f}x "
+            f"(weights differ by {gap:.0e})"
         )
         assert gap < 0.02, "the two did not do the same work"
 
@@ -74,10 +115,10 @@ def drifting(vertices):
     return gcl.processes.DriftingSBM(vertices, key=KEY), gcl.models.GCN(16, [32], 4, key=KEY)
 
 
-def flow(vertices, target=1e-4):
+def flow(
+    vertices, tolerances=(1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5), nodes=(2, 3, 4, 6), target=1e-4
+):
     """Each side gets its fastest setting whose errors in L(0) and w(T) are within the target."""
-    import peers
-
     process, model = drifting(vertices)
 
     def ours(rtol, process=process, model=model):
@@ -98,15 +139,16 @@ def flow(vertices, target=1e-4):
                 results.append((timed(partial(run, *setting))[2], error, setting))
         return min(results)
 
-    tolerances = 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5
-    peer = peers.flow(process, (16, 32, 4), np.asarray(ravel_pytree(model)[0]), 1e-3)
     mine = fastest(ours, itertools.product(tolerances))
-    theirs = fastest(peer, itertools.product(tolerances, (2, 3, 4, 6)))
-    print(
-        f"Flow, {vertices} vertices: {mine[0]:.3f} s (error {mine[1]:.0e}, rtol {mine[2][0]:g}), "
-        f"torchdiffeq {theirs[0]:.3f} s (error {theirs[1]:.0e}, rtol {theirs[2][0]:g}, "
-        f"{theirs[2][1]} nodes), {theirs[0] / mine[0]:.1f}x"
-    )
+    line = f"Flow, {vertices} vertices: {mine[0]:.3f} s (error {mine[1]:.0e}, rtol {mine[2][0]:g})"
+    if peers := rival():
+        peer = peers.flow(process, (16, 32, 4), np.asarray(ravel_pytree(model)[0]), 1e-3)
+        theirs = fastest(peer, itertools.product(tolerances, nodes))
+        line += (
+            f", torchdiffeq {theirs[0]:.3f} s (error {theirs[1]:.0e}, rtol {theirs[2][0]:g}, "
+            f"{theirs[2][1]} nodes), {theirs[0] / mine[0]:.1f}x"
+        )
+    print(line)
 
 
 def terms(vertices):
@@ -159,8 +201,6 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=["cora", "flow", "terms", "memory", "demo"])
     parser.add_argument("--cora", help="the folder of Planetoid Cora")
     arguments = parser.parse_args()
-    if "cora" in arguments.parts and arguments.cora is None:
-        parser.error("the cora part needs --cora FOLDER")
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} cores")
     parts = dict(
         cora=lambda: cora(arguments.cora),
