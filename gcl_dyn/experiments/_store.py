@@ -8,9 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import h5netcdf
 import jax
 import numpy as np
 import xarray
+from xarray.backends import H5NetCDFStore
 
 from .._archive import to_host
 from .._errors import InputError
@@ -67,7 +69,9 @@ def netcdf(result: xarray.Dataset) -> bytes:
     texts = {k: v for k, v in result.attrs.items() if isinstance(v, str) and v and v.isascii()}
     result = result.assign_attrs({name: np.bytes_(text) for name, text in texts.items()})
     buffer: Any = io.BytesIO()  # since HDF5 does not fail cleanly on a full disk
-    result.to_netcdf(buffer, engine="h5netcdf", encoding=encoding)
+    # An older layout than HDF5 1.10's has no checksum for where the numbers are.
+    with h5netcdf.File(buffer, "w", libver=("v110", "v110")) as file:
+        result.dump_to_store(H5NetCDFStore(file), encoding=encoding)
     return buffer.getvalue()
 
 

@@ -40,7 +40,8 @@ output = { terms = true, compare = ["descent"] }
 """
 # The command, saving after every segment.
 COMMAND = """
-import sys, gcl_dyn.cli
+import signal, sys, gcl_dyn.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits none
 gcl_dyn.cli._cache_compilations()
 from gcl_dyn.dynamics import _checkpoint, _loop
 _checkpoint.INTERVAL = _checkpoint.PATIENCE = _loop.CHUNK_SECONDS = 0
@@ -58,7 +59,10 @@ def write_experiment(folder, text, snapshots=3):
 def bits(folder):
     result = experiments.open_result(folder)
     assert sorted(file.name for file in folder.iterdir()) == FILES
-    found = {name: (a.dims, a.dtype, a.values.tobytes()) for name, a in result.variables.items()}
+    found = {
+        name: (a.dims, a.dtype, a.values.tolist() if a.dtype == object else a.values.tobytes())
+        for name, a in result.variables.items()
+    }
     return found | {k: v for k, v in result.attrs.items() if not k.startswith("seconds_")}
 
 
@@ -99,6 +103,16 @@ def test_ctrl_c_leaves_a_run_that_resumes(game, whole, tmp_path, done):
     with stepping() as solved:
         assert run(game, tmp_path) == 0
     assert len(solved) == 2 * SEGMENTS - done and bits(tmp_path) == whole
+
+
+def test_compared_policies_resume_too(game, tmp_path):
+    setting, done = "output.compare=['descent']", 3 * SEGMENTS + 1
+    with stepping(done):
+        experiments.run(experiments.load(game, [setting]), tmp_path / "cut")
+    with stepping() as solved:
+        assert run(game, tmp_path / "cut", setting) == 0
+    assert len(solved) == 4 * SEGMENTS - done and run(game, tmp_path / "whole", setting) == 0
+    assert bits(tmp_path / "cut") == bits(tmp_path / "whole")
 
 
 def test_a_finished_seed_is_not_even_built(game, whole, unfinished):
@@ -171,20 +185,20 @@ def test_seconds_leave_out_saving_and_count_restored_work():
     assert seconds == dict(compile=3, run=105)
 
 
-def start(experiment, out, *settings, pattern="checkpoint-*/**/*learner*.npz"):
-    """The command in a process of its own, once it has made a file that matches."""
+def start(experiment, out):
+    """The command in a process of its own, once there is a saved learner."""
     cache = os.environ.get("JAX_COMPILATION_CACHE_DIR", str(experiment.parent / "cache"))
     env = os.environ | dict(JAX_COMPILATION_CACHE_DIR=cache, JAX_DISABLE_MOST_OPTIMIZATIONS="1")
-    options = ["run", experiment, "--out", out, *(f"--set={setting}" for setting in settings)]
-    process = subprocess.Popen([sys.executable, "-c", COMMAND, *options], env=env)
-    while process.poll() is None and not has(out, pattern):
+    command = [sys.executable, "-c", COMMAND, "run", experiment, "--out", out]
+    process = subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL)
+    while process.poll() is None and not has_saved(out):
         time.sleep(0.005)
     return process
 
 
-def has(folder, pattern):
+def has_saved(folder):
     try:
-        return any(folder.glob(pattern))
+        return any(folder.rglob("*learner*.npz"))
     except FileNotFoundError:  # the run has just removed a folder
         return False
 
@@ -198,8 +212,12 @@ def test_a_killed_run_resumes_in_another_process(game, whole, tmp_path):
 
 
 @slow
-@pytest.mark.parametrize(("text", "kills"), [(GAME, 20), (FLOW, 3)], ids=["game", "flow"])
-def test_runs_killed_at_random_moments_resume_to_the_same_bits(tmp_path, text, kills):
+@pytest.mark.parametrize(
+    ("text", "how", "kills"),
+    [(GAME, signal.SIGKILL, 20), (FLOW, signal.SIGKILL, 3), (GAME, signal.SIGINT, 3)],
+    ids=["game", "flow", "ctrl-c"],
+)
+def test_runs_killed_at_random_moments_resume_to_the_same_bits(tmp_path, text, how, kills):
     experiment = write_experiment(tmp_path, text, snapshots=40 if text == GAME else 20)
     for name in ("cold", "whole"):  # the second has the compilation cache, as the rest will
         process = start(experiment, tmp_path / name)
@@ -212,8 +230,8 @@ def test_runs_killed_at_random_moments_resume_to_the_same_bits(tmp_path, text, k
     while killed < kills:
         out = tmp_path / f"out-{generator.integers(10**9)}"
         with start(experiment, out) as process:
-            time.sleep(generator.uniform(0, length) * generator.uniform() ** 0.5)
-            process.kill()
-        killed += process.returncode == -signal.SIGKILL
+            time.sleep(generator.uniform(0, length))
+            process.send_signal(how)
+        killed += process.returncode != 0
         print("killed at", sorted(file.name for file in out.rglob("*.*"))[-3:])
         assert start(experiment, out).wait() == 0 and bits(out) == expected
