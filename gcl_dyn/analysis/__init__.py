@@ -3,6 +3,7 @@
 from ._certificate import Certificate, certificate
 from ._convergence import ascent_convergence, descent_convergence
 from ._ensemble import bands, ensemble, paired
+from ._many import solve_many
 from ._regret import regret
 from ._remainder import remainder
 from ._slices import landscape, saddle
@@ -21,5 +22,6 @@ __all__ = [
     "regret",
     "remainder",
     "saddle",
+    "solve_many",
     "work_precision",
 ]

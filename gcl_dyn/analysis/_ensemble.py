@@ -1,26 +1,20 @@
-"""Many sample paths in one compiled call, and what they say about the expected value."""
+"""Many sample paths through one compilation, and what they say about the expected value."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.stats
 import xarray
-from jaxtyping import Bool
 
-from .._arrays import take
 from .._errors import InputError, SolveError, choice, number
 from ..costs import Cost
-from ..dynamics import Status, solve
 from ..models import Model
-from ..policies import Optimal
 from ..processes import AbstractProcess
+from ._lanes import Form
+from ._many import solve_many
 
-_SERIES = "value", "cost", "generalisation", "forgetting", "loss"
-_REFINEMENTS = 4
 _UNCONVERGED = "Optimal did not converge. Raise its iterations or its panels."
 
 
@@ -34,7 +28,7 @@ def ensemble(
     throw: bool = True,
     **options: Any,
 ) -> xarray.Dataset:
-    """`solve` on each of the sample paths, in one compiled call. Series run along (member, t).
+    """`solve` on each of the sample paths, with one compilation. Series run along (member, t).
 
     The paths may differ in their topology and data, but not in their sizes or breakpoints.
     `model` is one for all, or a list with one for each. `options` go to `solve`.
@@ -45,37 +39,27 @@ def ensemble(
     paths = list(processes) if isinstance(processes, Sequence) else []
     if not paths or not all(isinstance(path, AbstractProcess) for path in paths):
         raise InputError("processes must be a list of sample paths, such as one VERG for each key.")
-    for name in {"dense", "progress"} & set(options):
-        raise InputError(f"{name} does not apply to an ensemble; drop it.")
-    own = isinstance(model, list | tuple)
-    models: Any = model if own else [None] * len(paths)
+    models: Any = model if isinstance(model, list | tuple) else [model] * len(paths)
     if len(models) != len(paths):
         raise InputError(f"model lists {len(models)} models for {len(paths)} processes.")
-    members = _stacked(list(zip(paths, models, strict=True)))
     options |= dict(cost=cost, policy=policy, solver=solver)
-    if np.ndim(options.get("save_at", 0)):  # as an array they would be traced
-        options["save_at"] = tuple(np.asarray(options["save_at"]).tolist())
-    shared: Any = None if own else model
-    first = None
-    bounded = getattr(policy, "bound", None) is not None
-    if options.get("terms") or isinstance(policy, Optimal) or bounded:
-        # These can be refused for reasons that only concrete numbers show.
-        first = solve(paths[0], models[0] if own else shared, **options, throw=False)
+    members = [dict(process=p, model=m) for p, m in zip(paths, models, strict=True)]
+    first = Form.of(members[0])
+    for i in (i for i, member in enumerate(members) if Form.of(member) != first):
+        raise InputError(
+            f"Member {i} differs from member 0 in its kind, its sizes or its breakpoints, so the "
+            "two cannot share a compilation. Vary only the key and numeric arguments."
+        )
 
-    (series, outcome, converged), (times, name) = _resolved(members, shared, options, len(paths))
-    clock = paths[0].outline.clock
-    good = (outcome.status == 0) & converged
-    failures = np.full(len(paths), "", object)
-    for i in np.flatnonzero(~good):
-        failures[i] = take(outcome, i).message(clock.origin) if outcome.status[i] else _UNCONVERGED
-    variables: dict[str, Any] = {
-        key: (("member", "t"), np.where(good[:, None], values, np.nan))
-        for key, values in series.items()
-    }
-    result = xarray.Dataset(
-        variables | dict(successful=("member", good), failure=("member", failures.astype(str))),
-        dict(member=np.arange(len(paths)), t=clock.origin + np.array(times)),
-        dict(policy=name if first is None else first.name, time_unit=clock.unit),
+    found = solve_many([member | options for member in members], devices=jax.local_devices())
+    good = found.successful & found.converged
+    result = (
+        found[[name for name in found if "t" in found[name].dims]]
+        .where(good)
+        .assign(
+            successful=good, failure=found.failure.where(good | ~found.successful, _UNCONVERGED)
+        )
+        .assign_attrs(policy=min(map(str, found.learner.values), key=len))
     )
     if throw and not good.all():
         raise SolveError(f"{_failures(result)} Pass throw=False to get the others.")
@@ -142,68 +126,3 @@ def _failures(members: xarray.Dataset) -> str:
         f"{failed.sizes['member']} of {members.sizes['member']} members failed. The first is "
         f"member {failed.member.values[0]}: {failed.failure.values[0]}"
     )
-
-
-def _stacked(members: list) -> Any:
-    def form(member: Any) -> Any:
-        leaves, structure = jax.tree.flatten(member)
-        return structure, [(a.shape, a.dtype) if eqx.is_array(a) else a for a in leaves]
-
-    def stack(*leaves: Any) -> Any:
-        if not eqx.is_array(leaves[0]):
-            return leaves[0]
-        keys = jnp.issubdtype(leaves[0].dtype, jax.dtypes.prng_key)
-        return jnp.stack(leaves) if keys else jax.device_put(np.stack(leaves))
-
-    first = form(members[0])
-    for i in (i for i, member in enumerate(members) if form(member) != first):
-        raise InputError(
-            f"Member {i} differs from member 0 in its kind, its sizes or its breakpoints, so the "
-            "two cannot share a compilation. Vary only the key and numeric arguments."
-        )
-    return jax.tree.map(stack, *members)
-
-
-def _resolved(members: Any, model: Any, options: dict, size: int) -> tuple:
-    """Solve all members, and then again, with twice the panels, those that need them."""
-    (*found, panels), labels = _solve_all(members, model, options, np.ones(size, bool))
-    found, panels = jax.tree.map(np.array, found), take(jax.device_get(panels), 0)
-    for _ in range(_REFINEMENTS):
-        coarse = found[1].status == Status.UNRESOLVED
-        if not coarse.any():
-            break
-        panels = panels.bisect(np.ones(len(panels.starts), bool))
-        fresh = _solve_all(members, model, options | dict(quadrature=panels), coarse)[0][:-1]
-        for old, new in zip(jax.tree.leaves(found), jax.tree.leaves(fresh), strict=True):
-            old[coarse] = np.asarray(new)[coarse]
-    return found, labels
-
-
-@eqx.filter_jit
-def _solve_all(
-    members: Any, model: Model | None, options: dict, wanted: Bool[np.ndarray, " members"]
-) -> tuple:
-    arrays, skeleton = eqx.partition(members, eqx.is_array)
-    shapes, labels = eqx.filter_eval_shape(_solve_one, take(members, 0), model, options)
-
-    def visit(row: tuple) -> Any:
-        return jax.lax.cond(
-            row[1],
-            lambda: _solve_one(eqx.combine(row[0], skeleton), model, options)[0],
-            lambda: jax.tree.map(jnp.zeros_like, shapes),
-        )
-
-    # In a loop each member takes only its own steps, which wins unless there are lanes to fill.
-    if jax.default_backend() == "cpu":
-        return jax.lax.map(visit, (arrays, wanted)), labels
-    return jax.vmap(visit)((arrays, wanted)), labels
-
-
-@eqx.filter_jit
-def _solve_one(member: tuple, model: Model | None, options: dict) -> tuple:
-    solution = solve(member[0], member[1] if model is None else model, **options, throw=False)
-    series = {name: getattr(solution, name) for name in _SERIES} | solution.terms
-    series |= {f"{split}_score": score for split, score in solution.scores.items()}
-    converged = jnp.asarray(True if solution.converged is None else solution.converged)
-    arrays = series, solution.outcome, converged, solution.course.problem.timeline.panels
-    return arrays, (tuple(solution.t.tolist()), solution.name)

@@ -1,21 +1,8 @@
-"""Experiment files: from TOML to objects, and from a solve to a folder of results."""
+"""Experiment files: from TOML to objects, and from solves to a folder of results.
 
-from ._build import build
-from ._folder import redraw, run
-from ._load import load, presets
-from ._report import environment
-from ._resolve import resolve
-from ._solve import solve
-from ._store import open_result
+Names load on first use, so a run does not wait for what only sweeps and searches import.
+"""
 
-__all__ = [
-    "build",
-    "environment",
-    "load",
-    "open_result",
-    "presets",
-    "redraw",
-    "resolve",
-    "run",
-    "solve",
-]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -3,6 +3,7 @@ from ._analysis_graph import animation, costates
 from ._figures import available, figure
 from ._performance import performance
 from ._process import degrees, densification, drift, homophily, time_curve
+from ._search import importance, search_figures, spread
 from ._terms import cumulated, shifts, terms
 from ._value import policies, value
 
@@ -19,12 +20,15 @@ __all__ = [
     "drift",
     "figure",
     "homophily",
+    "importance",
     "landscape",
     "performance",
     "policies",
     "regret",
     "saddle",
+    "search_figures",
     "shifts",
+    "spread",
     "terms",
     "time_curve",
     "value",

@@ -1,0 +1,108 @@
+"""What is kept of each of many solves, and its labels."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+import xarray
+from jaxtyping import Array, Bool
+
+from .. import metrics
+from .._arrays import take
+from ..costs import Quadrature
+from ..dynamics import Solution
+from ..processes import Clock
+
+_SERIES = "value", "cost", "generalisation", "forgetting", "loss"
+_MOST_TASKS = 64  # unless they are disjoint: a performance matrix takes a pass for each entry
+_UNLABELLED = "No vertex ever has a training label: check y, train and present."
+
+
+class Wanted(NamedTuple):
+    weights: bool
+    performance: tuple[str, ...]
+
+
+class Digest(eqx.Module):
+    """The arrays of one solve or, with a leading axis, of several."""
+
+    variables: dict[str, Any]
+    outcome: Any
+    converged: Bool[Any, "*members"]
+    labelled: Bool[Array, "*members"]
+    panels: Quadrature
+    t: tuple[float, ...] = eqx.field(static=True)
+    clock: Clock = eqx.field(static=True)
+    policy: str = eqx.field(static=True)
+    metric: str = eqx.field(static=True)
+
+
+def digest(solution: Solution, wanted: Wanted) -> Digest:
+    process, best = solution.recipe.process, solution.course.optimum
+    variables = {name: getattr(solution, name) for name in _SERIES} | solution.terms
+    variables |= {f"{split}_score": score for split, score in solution.scores.items()}
+    if wanted.weights:
+        variables["weights"] = solution.weights
+    if process.outline.hold and (process.outline.disjoint or process.pieces <= _MOST_TASKS):
+        for split in (split for split in wanted.performance if split in solution.scores):
+            # As in the result of one run, the plain name is for test data.
+            variables[f"{split}_performance".removeprefix("test_")] = solution.performance(split)
+    timeline = solution.course.problem.timeline
+    return Digest(
+        variables,
+        solution.outcome,
+        jnp.asarray(True if best is None else best.converged),
+        timeline.labelled.any(),
+        timeline.panels,
+        tuple(solution.t.tolist()),
+        process.outline.clock,
+        "Optimal" if best is not None and best.convex else solution.name,
+        solution.metric,
+    )
+
+
+def dataset(found: Digest, members: np.ndarray) -> xarray.Dataset:
+    """Stacked digests, with the summaries of their scores."""
+    failures = np.array([_failure(take(found, i)) for i in range(len(members))])
+    good, times = failures == "", np.array(found.t)
+    variables: dict[str, Any] = {}
+    for name, values in found.variables.items():
+        values = np.where(np.expand_dims(good, tuple(range(1, values.ndim))), values, np.nan)
+        axes = ("t", "parameter")[: values.ndim - 1]
+        if name.endswith("performance"):
+            axes = "after_task", "task"
+            for average in (metrics.average_performance, metrics.average_forgetting):
+                each = [average(m) if np.isfinite(m[-1]).any() else np.nan for m in values]
+                variables[name.removesuffix("performance") + average.__name__] = "member", each
+        elif name.endswith("_score"):
+            variables[f"final_{name}"] = "member", values[:, -1]
+            variables[f"mean_{name}"] = "member", _time_mean(values, times)
+        variables[name] = ("member", *axes), values
+
+    bound = np.where(found.converged, "", " (upper bound)" * (found.policy == "Optimal"))
+    flags = dict(successful=good, failure=failures, converged=found.converged)
+    flags |= dict(learner=np.char.add(found.policy, bound), metric=np.full(len(good), found.metric))
+    result = xarray.Dataset(
+        variables | {name: ("member", values) for name, values in flags.items()},
+        dict(member=members, t=found.clock.origin + times),
+        dict(time_unit=found.clock.unit, time_origin=found.clock.origin),
+    )
+    # Numbered, so that members of different sizes can be joined.
+    return result.assign_coords(
+        {a: np.arange(n) for a, n in result.sizes.items() if a not in result}
+    )
+
+
+def _failure(one: Digest) -> str:
+    if not one.labelled:
+        return _UNLABELLED
+    return one.outcome.message(one.clock.origin) if one.outcome.status else ""
+
+
+def _time_mean(scores: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Each score stands for the time since the one before, so extra save times do not bias it."""
+    spans = np.diff(times, prepend=times[0]) if len(times) > 1 else np.ones(1)
+    spans = np.isfinite(scores) * spans
+    total = spans.sum(1)
+    return np.nansum(scores * spans, 1) / np.where(total > 0, total, np.nan)
