@@ -1,10 +1,12 @@
 """Scores of predictions, and summaries of a performance matrix.
 
 A score takes outputs, targets and each target's weight. Classes are one-hot, and a class that may
-not be predicted has a hugely negative output.
+not be predicted has a hugely negative output. A score is NaN if no target has weight, or if one
+that has weight has an output that is NaN.
 """
 
 from collections.abc import Callable
+from functools import partial, wraps
 from typing import Any, NamedTuple
 
 import jax
@@ -14,17 +16,31 @@ import scipy.special
 from jaxtyping import Array, Float
 
 from ._arrays import Scalar, divide
-from ._errors import InputError, choice
+from ._errors import InputError, choice, number
 
 Rows = Float[Array, "targets outputs"]
 Weights = Float[Array, " targets"]
 Matrix = Float[np.ndarray, "tasks tasks"]
 
 
+def _guarded(score: Callable[..., Scalar]) -> Callable[..., Scalar]:
+    """Sorting and `argmax` would turn the outputs of a diverged model into a plausible score."""
+
+    @wraps(score)
+    def checked(outputs: Rows, y: Rows, weights: Weights, *rest: Any, **named: Any) -> Scalar:
+        outputs = jnp.where((weights > 0)[:, None], outputs, 0)
+        found = score(outputs, y, weights, *rest, **named)
+        return jnp.where(jnp.isnan(outputs).any(), jnp.nan, found)
+
+    return checked
+
+
+@_guarded
 def accuracy(outputs: Rows, y: Rows, weights: Weights) -> Scalar:
     return _mean((y * _predicted(outputs)).sum(1), weights)
 
 
+@_guarded
 def f1(outputs: Rows, y: Rows, weights: Weights) -> Scalar:
     """The mean F1 score of the classes that have a target."""
     predicted = _predicted(outputs)
@@ -32,6 +48,7 @@ def f1(outputs: Rows, y: Rows, weights: Weights) -> Scalar:
     return _mean(divide(2 * hits, true + called), (true > 0).astype(hits.dtype))
 
 
+@_guarded
 def auc(outputs: Rows, y: Rows, weights: Weights) -> Scalar:
     """The area under the ROC curve; of each class against the rest, if there are over two."""
 
@@ -42,6 +59,7 @@ def auc(outputs: Rows, y: Rows, weights: Weights) -> Scalar:
     return _over_classes(area, outputs, y, weights)
 
 
+@_guarded
 def average_precision(outputs: Rows, y: Rows, weights: Weights) -> Scalar:
     """The mean precision at the positives: those of class 1, or else of each class in turn."""
 
@@ -52,6 +70,7 @@ def average_precision(outputs: Rows, y: Rows, weights: Weights) -> Scalar:
     return _over_classes(area, outputs, y, weights)
 
 
+@_guarded
 def mrr(outputs: Rows, y: Rows, weights: Weights, negatives: int = 0) -> Scalar:
     """The mean reciprocal rank of the true class or, in runs of links, of the first in its run.
 
@@ -69,10 +88,12 @@ def mrr(outputs: Rows, y: Rows, weights: Weights, negatives: int = 0) -> Scalar:
     return _mean(reciprocal, weights)
 
 
+@_guarded
 def mae(outputs: Rows, y: Rows, weights: Weights) -> Scalar:
     return _mean(jnp.abs(outputs - y).mean(1), weights)
 
 
+@_guarded
 def mse(outputs: Rows, y: Rows, weights: Weights) -> Scalar:
     return _mean(((outputs - y) ** 2).mean(1), weights)
 
@@ -107,6 +128,11 @@ def chosen(name: str | None, classes: bool, ranked: bool) -> str:
     return name
 
 
+def scorer(name: str, negatives: int = 0) -> Callable[[Rows, Rows, Weights], Scalar]:
+    """The function of a metric, for targets that may come in runs with `negatives` rivals."""
+    return partial(mrr, negatives=negatives) if name == "mrr" else METRICS[name].function
+
+
 def average_performance(matrix: Matrix) -> float:
     """The final score, averaged over the tasks that have one."""
     return _known_mean(matrix[-1], np.nan)
@@ -138,7 +164,7 @@ def learning_curve(matrix: Matrix) -> Float[np.ndarray, " tasks"]:
 
 def interval(values: Any, level: float = 0.95) -> float:
     """Half the width of Student's confidence interval for the mean; NaN for a single value."""
-    values = np.asarray(values, float)
+    values, level = np.asarray(values, float), number("level", level, 0, 1)
     if values.size < 2:
         return np.nan
     quantile = scipy.special.stdtrit(values.size - 1, (1 + level) / 2)

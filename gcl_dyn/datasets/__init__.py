@@ -1,5 +1,6 @@
 """Readers of public graph formats and of your own tables, and conversion from other libraries."""
 
+from ._collections import labelled_graph
 from ._convert import from_networkx, from_pandas, from_pyg, from_scipy
 from ._describe import describe
 from ._named import fetch, load, names
@@ -14,6 +15,7 @@ __all__ = [
     "from_pandas",
     "from_pyg",
     "from_scipy",
+    "labelled_graph",
     "load",
     "names",
     "read",

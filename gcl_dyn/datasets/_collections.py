@@ -8,9 +8,32 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError
-from ..graphs import SPLITS
+from ..graphs import SPLITS, graph
 from ._layout import reading
 from ._static import static_graph
+
+
+def labelled_graph(
+    x: Any,
+    senders: Any,
+    receivers: Any,
+    y: Any,
+    *,
+    phi: Any = None,
+    edge_x: Any = None,
+    **about: Any,
+) -> jraph.GraphsTuple:
+    """One of a list of graphs. Its label `y` is an integer class, or one or more floats.
+
+    What else is known `about` it joins `y` in its `globals`: `train`, `validation` and `test`, or a
+    time or a domain under any name. The rest is as in `gcl_dyn.graph`.
+    """
+    label = np.asarray(y)
+    if label.dtype.kind not in "iubf" or label.ndim > (label.dtype.kind == "f"):
+        raise InputError(f"y must be one integer class, or one or more floats; got {y!r}.")
+    about["y"] = label.ravel() if label.dtype.kind == "f" else label
+    built = graph(x, senders, receivers, np.full(np.shape(x)[:1], -1), phi=phi, edge_x=edge_x)
+    return built._replace(globals={name: np.asarray(value)[None] for name, value in about.items()})
 
 
 def read_tu(edges: Path) -> list[jraph.GraphsTuple]:

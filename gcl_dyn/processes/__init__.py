@@ -6,6 +6,7 @@ from ._describe import Description, TimeCurve, describe, time_curve
 from ._events import Events, EventStream
 from ._function import FromFunction
 from ._growth import ForestFire, PreferentialAttachment
+from ._links import LinkLabels, Links
 from ._physics import Heat, Kuramoto
 from ._rates import Drift, drift
 from ._rotating import Rotating
@@ -44,6 +45,8 @@ __all__ = [
     "Heat",
     "Index",
     "Kuramoto",
+    "LinkLabels",
+    "Links",
     "MarkovEdges",
     "Outline",
     "PreferentialAttachment",

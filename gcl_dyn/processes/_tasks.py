@@ -75,7 +75,8 @@ class AbstractTasks(AbstractProcess):
             raise InputError(f"No {data.level} has a training label: check the labels and split.")
 
         self.topology, vertices, edges, joins = _topology(data, task, between, plan.random)
-        first = _vertices_of(self.topology, (task[targets] == 0) & (masks["train"] > 0))
+        starts = np.where(masks["train"] > 0, task[targets], plan.tasks)
+        first = _vertices_of(self.topology, starts == starts.min())
         arrays = masks | dict(y=y, present=fields["present"][vertices] > 0)
         arrays["phi"] = fields["phi"][edges] * joins
         arrays["edge_x"] = np.where(joins[:, None], fields["edge_x"][edges], 0)

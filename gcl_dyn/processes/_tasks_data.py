@@ -159,6 +159,8 @@ def _member(i: int, graph: Any) -> dict[str, Any]:
     fields = dict(phi=np.ones(edges), edge_x=np.zeros((edges, 0))) | dict(graph.edges)
     fields = {name: fields[name] for name in EDGE_FIELDS} | dict(receivers=graph.receivers)
     present = nodes.get("present", np.ones(vertices))
+    if vertices == 0:
+        raise InputError(f"Graph {i} has no vertices; leave it out.")
     if len(graph.n_node) > 1 or len(present) != vertices or {*map(len, fields.values())} != {edges}:
         raise InputError(f"Graph {i} is a batch, or its arrays differ in length.")
     return fields | dict(x=nodes["x"], present=present, senders=graph.senders)

@@ -59,8 +59,6 @@ def normalised(x: Any, how: str, known: Bool[np.ndarray, " vertices"]) -> Any:
         norms = np.sqrt((x * x).sum(1))
         scale = 1 / np.where(norms > 0, norms, 1)
         return scipy.sparse.diags_array(scale) @ x if sparse else x * scale[:, None]
-    if not known.any():
-        raise InputError("normalise is 'standard', but the first task has no training data.")
     rows = x[np.flatnonzero(known)]
     mean = rows.mean(0)
     spread = np.sqrt(np.maximum((rows * rows).mean(0) - mean**2, 0)) if sparse else rows.std(0)

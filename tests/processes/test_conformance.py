@@ -51,9 +51,13 @@ def tasks(key):
     return p.ClassIncremental(random_graph(x=x), key=key)
 
 
-def events(key, **options):
+def stream(**options):
     sources, targets = np.random.default_rng(0).integers(10, size=(2, 30))
-    return p.Events(p.EventStream(sources, targets, np.arange(30.0)), 10, key=key, **options)
+    return p.EventStream(sources, targets, np.arange(30.0), **options)
+
+
+def events(key, **options):
+    return p.Events(stream(), 10, key=key, **options)
 
 
 def swirl(t, z):
@@ -76,9 +80,17 @@ FIXED = {
     "gradual": lambda key: p.Gradual(snapshots("hold")),
     "recurring": lambda key: p.Recurring(snapshots("linear"), 2, mirror=True),
     "blended": lambda key: p.Blended(snapshots("hold")),
+    "link labels": lambda key: p.LinkLabels(stream(edge_x=np.arange(-15, 15)[:, None]), 10),
 }
 CASES = FIXED | {
     "tasks": tasks,
+    "known tasks": lambda key: p.TaskIncremental(
+        random_graph(), between=True, future=True, key=key
+    ),
+    "domains": lambda key: p.DomainIncremental(random_graph(), np.arange(12) % 2, key=key),
+    "edges in time": lambda key: p.TimeIncremental(random_graph(), 2, edge_y=np.ones(40), key=key),
+    "class stream": lambda key: p.ClassStream(random_graph(), 3, between=False, key=key),
+    "links": lambda key: p.Links(stream(), 10, negatives=2, key=key),
     "events": events,
     "events fading": lambda key: events(key, mode="fading", hold=False, time_encoding=1),
     "sbm": sbm,
@@ -145,8 +157,9 @@ def sampled(process, shares):
 
 def check_values(process, frames):
     outline, vertices, edges = process.outline, process.topology.vertices, process.topology.edges
-    shapes = dict(x=(vertices, outline.features), y=(vertices, outline.outputs), phi=(edges,))
-    shapes |= dict.fromkeys(("present", *SPLITS), (vertices,))
+    shapes = dict(x=(vertices, outline.features), present=(vertices,), phi=(edges,))
+    targets = process.topology.labels
+    shapes |= dict.fromkeys(SPLITS, (targets,)) | dict(y=(targets, outline.outputs))
     assert {name: a.shape[2:] for name, a in frames.select(shapes).items()} == shapes
     assert frames.edge_x.shape[2:-1] == (edges,)
     assert all(a.dtype == np.float64 and np.isfinite(a).all() for a in jax.tree.leaves(frames))
@@ -165,7 +178,7 @@ def check_values(process, frames):
 def check_outline(process, frames):
     outline = process.outline
     for name, array in vars(frames).items():
-        if name not in outline.varying:
+        if ("train" if name in SPLITS else name) not in outline.varying:
             assert (array == array[:1, :1]).all(), f"{name} varies"
         if outline.hold:
             assert (array == array[:, :1]).all(), f"{name} moves on a piece"
@@ -254,6 +267,7 @@ def every_class():
 def test_no_process_is_left_out():
     assert every_class() <= {type(built(name)) for name in CASES}
     chained = {kind.frame for name in CHAINS for kind in classes_within(built(name))}
+    chained.add(p.Links.frame)  # pairs need another model, and are solved in test_links
     assert {kind.frame for kind in every_class()} <= chained
 
 
