@@ -5,10 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float
+from scipy.sparse import issparse
 
+from .._errors import InputError
 from ..graphs import Hop, Topology, Wiring, dense, model_input, unpack
 
 Model = Callable[[jraph.GraphsTuple], Any]
@@ -85,16 +88,28 @@ def predict(
 
     A model of edges predicts for `pairs`, (senders, receivers), by default the graph's own edges.
     """
-    if not isinstance(graph, jraph.GraphsTuple):
-        graph = jraph.batch_np([one._replace(globals=None) for one in graph])
+    if listed := not isinstance(graph, jraph.GraphsTuple):
+        graph = _batched(graph)
     if pairs is not None:
+        if isinstance(model, AbstractConvolution) and model.level != "edge":
+            raise InputError(
+                f"pairs needs a model of edges, such as an EdgeHead; this one predicts for each "
+                f"{model.level}."
+            )
         graph = graph._replace(globals=dict(zip(("senders", "receivers"), pairs, strict=True)))
     if isinstance(model, AbstractConvolution):
         return model(graph)
     paired = isinstance(graph.globals, Mapping) and "senders" in graph.globals
-    level = "edge" if paired else "graph" if len(graph.n_node) > 1 else "vertex"
+    level = "edge" if paired else "graph" if listed or len(graph.n_node) > 1 else "vertex"
     topology, x, *fields = unpack(graph, level)
     return call(model, topology, dense(x), *fields)
+
+
+def _batched(graphs: Sequence[jraph.GraphsTuple]) -> jraph.GraphsTuple:
+    if not graphs or not all(isinstance(one, jraph.GraphsTuple) for one in graphs):
+        raise InputError("graph must be a jraph.GraphsTuple, or a list of at least one.")
+    unlabelled = [one._replace(globals=None) for one in graphs]
+    return jraph.batch_np(jax.tree.map(lambda a: a.toarray() if issparse(a) else a, unlabelled))
 
 
 def call(

@@ -53,7 +53,10 @@ class AbstractHead(AbstractConvolution):
         return self.activation != "relu" and self.encoder.smooth
 
     def finish(self, z: Array, hops: Sequence[Hop]) -> Array:
-        return ACTIVATIONS[self.activation](self.encoder.finish(z, hops))
+        return self.encoder.finish(z, hops)
+
+    def _embeddings(self, h: Array, wiring: Wiring) -> Float[Array, "stack vertices width"]:
+        return ACTIVATIONS[self.activation](self.encoder.readout(h, wiring))
 
 
 class GraphHead(AbstractHead):
@@ -96,7 +99,7 @@ class GraphHead(AbstractHead):
 
     def readout(self, h: Array, wiring: Wiring) -> Array:
         graphs: Any = wiring.topology.targets
-        members = SparseMatrix(wiring.present, graphs.pattern)
+        h, members = self._embeddings(h, wiring), SparseMatrix(wiring.present, graphs.pattern)
         pooled = dict(sum=members @ h)
         mean = pooled["mean"] = divide(pooled["sum"], members @ jnp.ones_like(h[:1, :, :1]))
         if "max" in self.pool:
@@ -150,7 +153,7 @@ class EdgeHead(AbstractHead):
 
     def readout(self, h: Array, wiring: Wiring) -> Array:
         pairs: Any = wiring.topology.targets
-        h = dropped(self.dropout, h)
+        h = dropped(self.dropout, self._embeddings(h, wiring))
         form = (self.form + self.form.swapaxes(0, 1)) / 2 if self.symmetric else self.form
         # Every product with weights is per vertex or per edge; a pair costs one inner product.
         sent = jnp.einsum("svi,ijo->sovj", h, form) + self.ends[-1].T[None, :, None]
@@ -169,6 +172,7 @@ def _width(encoder: AbstractConvolution) -> int:
         z, none = encoder.first_layer[None, :1], np.zeros(0, "int32")
         phi, present = z[:, 0, :0], z[:, 0, :1]
         wiring = Wiring.of(Topology(none, none, 1), phi, z[:, :0, :0], present)
-        return encoder.finish(z, wiring.hops(encoder.depth)[encoder.leading_hops :])
+        hops = wiring.hops(encoder.depth)[encoder.leading_hops :]
+        return encoder.readout(encoder.finish(z, hops), wiring)
 
     return eqx.filter_eval_shape(lone, encoder).shape[-1]

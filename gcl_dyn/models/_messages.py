@@ -1,5 +1,7 @@
 """Ways other than `Â h` to bring values along edges."""
 
+from functools import reduce
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -29,8 +31,10 @@ def products(
 ) -> Float[Array, "*stack entries"]:
     """`pair`, for any leading axes that broadcast."""
     stack = jnp.broadcast_shapes(y.shape[:-2], x.shape[:-2])
-    y, x = (jnp.broadcast_to(a, stack + a.shape[-2:]) for a in (y, x))
-    flat = pair(pattern, jax.lax.collapse(y, 0, -2), jax.lax.collapse(x, 0, -2))
+    y, x = (jax.lax.collapse(jnp.broadcast_to(a, stack + a.shape[-2:]), 0, -2) for a in (y, x))
+    # On a CPU, `pair` is several times slower on more than 32 columns at once.
+    parts = (slice(start, start + 32) for start in range(0, x.shape[-1], 32))
+    flat = reduce(jnp.add, (pair(pattern, y[..., part], x[..., part]) for part in parts))
     return flat.reshape(stack + flat.shape[1:])
 
 
