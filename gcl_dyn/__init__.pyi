@@ -22,6 +22,7 @@ from .costs import LwF as LwF
 from .costs import Quadrature as Quadrature
 from .costs import Reservoir as Reservoir
 from .dynamics import GCLTerm as GCLTerm
+from .dynamics import Online as Online
 from .dynamics import Solution as Solution
 from .dynamics import Stackelberg as Stackelberg
 from .dynamics import State as State

@@ -10,7 +10,7 @@ from ._penalties import EWC, MAS, TWP, AbstractPenalty, LwF
 from ._problem import Context, Problem, Vector
 from ._quadrature import Quadrature, Weights, gauss, lagrange, subdivide
 from ._samples import Augmentation, Samples
-from ._scene import Scene
+from ._scene import Scene, outputs_on
 from ._selection import Balanced, Reservoir
 from ._stack import Layout, Move, Stack
 
@@ -49,5 +49,6 @@ __all__ = [
     "gauss",
     "lagrange",
     "minibatches",
+    "outputs_on",
     "subdivide",
 ]

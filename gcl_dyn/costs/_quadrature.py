@@ -62,8 +62,9 @@ class Quadrature(eqx.Module):
 
     @staticmethod
     def between(cuts: np.ndarray, pieces: np.ndarray, nodes: int) -> "Quadrature":
+        widest = int(np.unique(pieces, return_counts=True)[1].max())
         starts, ends, numbers = map(to_device, (cuts[:-1], cuts[1:], pieces.astype(np.int32)))
-        return Quadrature(starts, ends, numbers, nodes, int(np.bincount(pieces).max()))
+        return Quadrature(starts, ends, numbers, nodes, widest)
 
     def bisect(self, panels: Bool[np.ndarray, " panels"]) -> "Quadrature":
         starts, ends = np.asarray(self.starts), np.asarray(self.ends)

@@ -5,6 +5,7 @@ from ._costates import CostateTerm
 from ._course import along
 from ._displaced import Displaced, jump
 from ._integrator import PRECISION, Status
+from ._online import Online
 from ._shifts import shifts
 from ._solution import Solution
 from ._solve import checked, costates, fulfil, solve
@@ -24,6 +25,7 @@ __all__ = [
     "Held",
     "Learner",
     "Method",
+    "Online",
     "Solution",
     "Stackelberg",
     "State",

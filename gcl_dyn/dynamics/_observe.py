@@ -85,7 +85,7 @@ def scores(
 
 
 @eqx.filter_jit
-def task_scores(
+def score_tasks(
     problem: Problem,
     weights: Float[Array, "segments parameters"],
     rows: Int[np.ndarray, " rows"],

@@ -16,7 +16,7 @@ from ..models import Model
 from ..policies import AbstractPolicy, Optimal
 from ._course import Course, run
 from ._integrator import PRECISION, Outcome
-from ._observe import task_scores
+from ._observe import score_tasks
 from ._recipe import Recipe
 from ._trajectory import AbstractTrajectory
 
@@ -119,33 +119,35 @@ class Solution(eqx.Module):
         self, split: str = "test", metric: str | None = None
     ) -> Float[Any, "tasks tasks"]:
         """Entry (i, j) is the score on task j after task i. The tasks are the path's pieces."""
-        return self._matrices(metric)[choice("split", split, self.scores)]
+        return self._matrices(metric)[choice("split", split, self.scores)][1:]
 
-    def forecast(
-        self, split: str = "train", metric: str | None = None, *, untrained: bool = False
-    ) -> Float[Any, " tasks"]:
-        """The score on each task just before learning it, or that of the `untrained` weights.
+    def forecast(self, split: str = "train", metric: str | None = None) -> Float[Any, " tasks"]:
+        """The score on each task just before learning it.
 
         No label of the task has been used by then, so even its training split is a fair test.
         """
-        if not self.recipe.process.outline.hold or not isinstance(
-            self.recipe.policy, AbstractPolicy
-        ):
-            raise InputError(
-                "A forecast needs a path that holds, and a policy that cannot see ahead."
-            )
+        if not self.forecasts:
+            raise InputError("A forecast needs a path that holds, and a policy that learns.")
         tasks = np.arange(self.recipe.process.pieces)
-        learnt = np.full_like(tasks, -1) if untrained else tasks - 1
-        found = self._scores(learnt, np.maximum(tasks - 1, 0), tasks[:, None], metric)
+        found = self._scores(tasks - 1, tasks[:, None], metric)
         return found[choice("split", split, self.scores)][:, 0]
 
-    def _matrices(self, metric: str | None = None) -> dict[str, Any]:
-        tasks = np.arange(self.recipe.process.pieces)
-        return self._scores(tasks, tasks, np.tile(tasks, (len(tasks), 1)), metric)
+    def task_scores(self) -> dict[str, tuple[tuple[str, ...], Any]]:
+        """The performance matrices and the untrained scores, each with the names of its axes."""
+        matrices = self._matrices()
+        found = {
+            f"{split}_performance".removeprefix("test_"): (("after_task", "task"), matrix[1:])
+            for split, matrix in matrices.items()
+            if split != "train"
+        }
+        return found | dict(untrained_performance=(("task",), matrices["test"][0]))
 
-    def _scores(
-        self, learnt: np.ndarray, after: np.ndarray, tasks: np.ndarray, metric: str | None
-    ) -> dict[str, Any]:
+    def _matrices(self, metric: str | None = None) -> dict[str, Any]:
+        """The first row is for the initial weights."""
+        tasks = np.arange(self.recipe.process.pieces)
+        return self._scores(np.append(-1, tasks), np.tile(tasks, (len(tasks) + 1, 1)), metric)
+
+    def _scores(self, learnt: np.ndarray, tasks: np.ndarray, metric: str | None) -> dict[str, Any]:
         """Each row scores the weights after the piece `learnt`, or for -1 the first, on `tasks`."""
         metric = metrics.chosen(
             metric or self.recipe.metric, self.recipe.process.outline.classes, False
@@ -153,12 +155,16 @@ class Solution(eqx.Module):
         whole = len(self.course.kept) == len(self.course.schedule)
         course = self.course if whole else self.dense_course()
         rows = np.append(np.flatnonzero(np.diff(course.schedule.pieces, append=-1)), -1)[learnt]
-        where = (np.asarray(a, np.int32) for a in (rows, after, tasks))
+        where = (np.asarray(a, np.int32) for a in (rows, np.maximum(learnt, 0), tasks))
         with jax.default_matmul_precision(PRECISION):
-            found = task_scores(
+            found = score_tasks(
                 course.problem, course.record.end.weights, *where, self.outcome.status, metric
             )
         return found if traced(found) else jax.device_get(found)
+
+    @property
+    def forecasts(self) -> bool:
+        return self.recipe.process.outline.hold and isinstance(self.recipe.policy, AbstractPolicy)
 
     @property
     def has_tasks(self) -> bool:
@@ -178,7 +184,7 @@ class Solution(eqx.Module):
         }
         variables["breakpoints"] = "breakpoint", clock.origin + process.breakpoints
         if self.has_tasks:
-            variables["performance"] = ("after_task", "task"), self.performance()
+            variables |= self.task_scores()
         attributes = dict(
             policy=self.name, metric=self.metric, time_unit=clock.unit, side=self.recipe.side
         )

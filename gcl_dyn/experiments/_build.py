@@ -15,11 +15,11 @@ from jaxtyping import PRNGKeyArray
 from .._errors import InputError, count, increasing, number
 from ..costs import Quadrature
 from ..processes import AbstractProcess, EventStream, Snapshots
-from ._kinds import KINDS, SOLVERS, Table
+from ._kinds import HEADS, KINDS, SHAPES, SOLVERS, TASKS, Kind, Table
 
-_DATA: dict[str, tuple[type, str]] = {
+_DATA: dict[str, tuple[Any, str]] = {
     "snapshots": (Snapshots, "snapshots"),
-    "class-incremental": (jraph.GraphsTuple, "one static graph"),
+    **dict.fromkeys(TASKS, (jraph.GraphsTuple | list, "a static graph or a set of graphs")),
     "static": (jraph.GraphsTuple, "one static graph"),
     "events": (EventStream, "edges with times"),
 }
@@ -39,14 +39,14 @@ def build(experiment: Table, member: int = 0, data: Any = None) -> dict[str, Any
     # What needs no data comes first, so that a mistake there is reported at once.
     arguments = {
         name: _make(name, experiment[name], seed)
-        for name in ("cost", "evaluation", "replay")
+        for name in ("cost", "evaluation", "replay", "penalty")
         if name in experiment
     }
     arguments["policy"] = build_policy(experiment["policy"], seed)
     for i, table in enumerate(experiment["output"]["compare"]):
         build_policy(table, seed, f"output.compare[{i}]")
     arguments |= _solver(solver, seed)
-    eqx.filter_eval_shape(_make, "model", experiment["model"], seed, features=1, outputs=1)
+    eqx.filter_eval_shape(_network, experiment["model"], seed, dict.fromkeys(SHAPES, 1))
 
     process = _process(experiment["process"], seed, read(experiment) if data is None else data)
     with _naming("solver", solver):
@@ -59,6 +59,7 @@ def build(experiment: Table, member: int = 0, data: Any = None) -> dict[str, Any
         model=build_model(experiment, seed, shapes_of(process)),
         save_at=save_at,
         terms=experiment["output"]["terms"],
+        metric=experiment["output"]["metric"],
     )
 
 
@@ -70,8 +71,28 @@ def shapes_of(process: AbstractProcess) -> Table:
 
 
 def build_model(experiment: Table, seed: int, shapes: Table) -> Any:
-    widths = {name: shapes[name] for name in ("features", "outputs")}
-    return _make("model", experiment["model"], seed, **widths)
+    """The network, under the head that the process's labels need."""
+    table, level = experiment["model"], shapes["level"]
+    if level == "vertex":
+        if table["head"] is not None:
+            raise InputError("model.head is for labels on edges or graphs; these are on vertices.")
+        return _network(table, seed, shapes)
+    defaults = {name: key.default for name, key in KINDS["head"][None].keys.items()}
+    head, takes = defaults | (table["head"] or {}), Kind(HEADS[level]).parameters
+    with _naming("model.head", head):
+        for name in sorted(head.keys() - {*takes, "width"}):
+            if head[name] not in (defaults[name], list(np.atleast_1d(defaults[name]))):
+                raise InputError(f"{name} does not apply to labels on each {level}.")
+        width = count("width", head["width"])
+    encoder = _network(table, seed, shapes | dict(outputs=width))
+    given = {name: value for name, value in (head | shapes).items() if name in takes}
+    with _naming("model.head", head):
+        return HEADS[level](encoder, **given, key=_key(seed, "head"))
+
+
+def _network(table: Table, seed: int, shapes: Table) -> Any:
+    takes = KINDS["model"][table["kind"]].parameters
+    return _make("model", table, seed, **{name: shapes[name] for name in SHAPES if name in takes})
 
 
 def build_policy(table: Table, seed: int, where: str = "policy") -> Any:
@@ -107,9 +128,9 @@ def read(experiment: Table) -> Any:
     wanted, words = _DATA[table["kind"]]
     if not isinstance(data, wanted):
         fits = [kind for kind, (held, _) in _DATA.items() if isinstance(data, held)]
-        fix = f"Set {where}.kind to {fits[0]!r}." if fits else "No kind takes a set of graphs."
         raise InputError(
-            f"{where}.kind = {table['kind']!r} needs {words}, which {table['path']} lacks. {fix}"
+            f"{where}.kind = {table['kind']!r} needs {words}, which {table['path']} lacks. "
+            f"Set {where}.kind to {fits[0]!r}."
         )
     return data
 

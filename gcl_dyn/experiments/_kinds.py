@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import diffrax
 
-from .. import dynamics, models, policies, processes
-from ..costs import Cost, Quadrature, Reservoir
+from .. import costs, dynamics, models, policies, processes
+from ..costs import Cost, Quadrature
 from ..processes import transforms
 
 Table = dict[str, Any]
@@ -74,7 +74,7 @@ def _keys(parameters: dict[str, inspect.Parameter]) -> dict[str, Key]:
     return keys
 
 
-NESTED = ("process", "augment", "quadrature")  # arguments that are tables themselves
+NESTED = ("process", "augment", "quadrature", "head")  # keys that are tables themselves
 _UNTYPED = dict(
     radius=float | dict[str, float],
     beta=float | dict[str, float],
@@ -91,14 +91,46 @@ _SOLVE = {
 _DIFFRAX = (
     "Heun Midpoint Ralston Bosh3 Tsit5 Dopri5 Dopri8 ImplicitEuler Kvaerno3 Kvaerno4 Kvaerno5"
 )
-_SHAPES = ("features", "outputs")
+SHAPES = ("features", "outputs", "edge_features")
+_HEAD = dict(head=Key(dict, None))
+_NETWORKS = {
+    "gcn": models.GCN,
+    "mlp": models.MLP,
+    "gat": models.GAT,
+    "graphsage": models.GraphSAGE,
+    "gin": models.GIN,
+    "appnp": models.APPNP,
+    "mpnn": models.MPNN,
+    "residual-gcn": models.ResidualGCN,
+}
+TASKS = {
+    "class-incremental": processes.ClassIncremental,
+    "task-incremental": processes.TaskIncremental,
+    "domain-incremental": processes.DomainIncremental,
+    "time-incremental": processes.TimeIncremental,
+    "class-stream": processes.ClassStream,
+}
+HEADS = dict(graph=models.GraphHead, edge=models.EdgeHead)
+_HEAD_KEYS = {
+    name: key
+    for head in HEADS.values()
+    for name, key in _keys(_parameters(head)).items()
+    if name not in SHAPES
+}
+
+
+def _balanced(*fixed: str, **defaults: Any) -> Kind:
+    return Kind(costs.Balanced, fixed, defaults=defaults)
+
+
+_UNRULED = ("rule", "space", "distance")
 
 # The first kind of each table is its default. A table with one nameless kind has no `kind` key.
 KINDS: dict[str, dict[Any, Kind]] = {
     "process": {
         "drift": Kind(processes.DriftingSBM),
         "snapshots": Kind(processes.Snapshots.load, supplied=("path",), extra=_FILE),
-        "class-incremental": Kind(processes.ClassIncremental, extra=_FILE),
+        **{name: Kind(scenario, extra=_FILE) for name, scenario in TASKS.items()},
         "events": Kind(processes.Events, extra=_FILE),
         "static": Kind(processes.Static, extra=_FILE),
         "verg": Kind(processes.VERG),
@@ -115,16 +147,37 @@ KINDS: dict[str, dict[Any, Kind]] = {
         "kuramoto": Kind(processes.Kuramoto),
     },
     "model": {
-        "gcn": Kind(models.GCN, _SHAPES, defaults=dict(hidden=[32])),
-        "sgc": Kind(models.SGC, _SHAPES),
+        **{
+            name: Kind(network, SHAPES, _HEAD, dict(hidden=[32]))
+            for name, network in _NETWORKS.items()
+        },
+        "sgc": Kind(models.SGC, SHAPES, _HEAD),
     },
+    "head": {None: Kind(None, extra=dict(width=Key(int, 32)) | _HEAD_KEYS)},
     "cost": {None: Kind(Cost)},
     "evaluation": {None: Kind(Cost)},
-    "replay": {"reservoir": Kind(Reservoir), "none": Kind(None)},
+    "replay": {
+        "reservoir": Kind(costs.Reservoir),
+        "class-balanced": _balanced("fanout", *_UNRULED, hops=0),
+        "propagated": _balanced("fanout"),
+        "er-gnn": _balanced("fanout", hops=0, rule="mean"),
+        "subgraphs": _balanced("hops", fanout=[2, 1]),
+        "centres": Kind(costs.Centres),
+        "cat": Kind(costs.CaT),
+        "none": Kind(None),
+    },
+    "penalty": {
+        "ewc": Kind(costs.EWC),
+        "mas": Kind(costs.MAS),
+        "twp": Kind(costs.TWP),
+        "lwf": Kind(costs.LwF),
+        "none": Kind(None),
+    },
     "policy": {
         "descent": Kind(policies.Descent),
         "game": Kind(policies.Game, extra=dict(random_start=Key(bool, False))),
         "optimal": Kind(policies.Optimal),
+        "a-gem": Kind(policies.AGEM),
     },
     "solver": {
         "tsit5": Kind(None, extra=_SOLVE),
@@ -144,6 +197,7 @@ KINDS: dict[str, dict[Any, Kind]] = {
             None,
             extra=dict(
                 terms=Key(bool | typing.Literal["auto"], None),
+                metric=Key(str, None),
                 shifts=Key(bool, False),
                 remainder=Key(bool, False),
                 compare=Key(list[str | dict[str, Any]], []),

@@ -1,5 +1,6 @@
 """Reading an experiment file or a preset, and changing it with `--set`."""
 
+import copy
 import os
 import tomllib
 from collections.abc import Sequence
@@ -7,10 +8,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from .._errors import InputError
+from .._errors import InputError, choice
 from ._kinds import KINDS, Table, kind_name
 from ._resolve import resolve
 
+Source = str | PathLike[str] | Table
+Changes = dict[tuple[str, ...], Any]
 _PRESETS = Path(__file__).parent / "presets"
 
 
@@ -19,29 +22,61 @@ def presets() -> list[str]:
     return sorted(file.stem for file in _PRESETS.glob("*.toml"))
 
 
-def load(source: str | PathLike[str], settings: Sequence[str] = ()) -> Table:
+def load(source: Source, settings: Sequence[str] = ()) -> Table:
     """The resolved experiment in a TOML file or a preset, after `settings` like `"cost.ridge=0.1"`.
 
     A path in a file is relative to that file, and one in a setting to the working directory.
     """
-    file = _PRESETS / f"{source}.toml" if source in presets() else Path(source)
-    try:
-        tables = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
-        known = ", ".join(presets())
-        raise InputError(f"There is no file {source}, and the presets are {known}.") from None
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {source} as TOML in UTF-8: {error}") from None
-    _anchor(tables, file.parent)
-    changes = [_parse(setting) for setting in settings]
-    # Kinds come first, outer before inner, so that they drop the file's keys and never a setting.
-    for names, value in sorted((c for c in changes if c[0][-1] == "kind"), key=lambda c: len(c[0])):
-        _change_kind(_parent(tables, names), names, value)
-    _drop_what_no_longer_applies(tables, dict(changes))
-    for names, value in changes:
-        _parent(tables, names)[names[-1]] = value
-    _anchor(tables, Path())
+    tables = changed(tables_of(source), parsed(settings))
+    if "learners" in tables:
+        raise InputError(f"{source} lists learners, so it is for `gcl-dyn compare`.")
     return resolve(tables)
+
+
+def tables_of(source: Source) -> Table:
+    """The tables as they are written. With the key `preset`, they are changes to that one's."""
+    if isinstance(source, dict):
+        tables, folder = copy.deepcopy(source), Path()
+    else:
+        file = _PRESETS / f"{source}.toml" if source in presets() else Path(source)
+        try:
+            tables, folder = tomllib.loads(file.read_text(encoding="utf-8-sig")), file.parent
+        except FileNotFoundError:
+            known = ", ".join(presets())
+            raise InputError(f"There is no file {source}, and the presets are {known}.") from None
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot read {source} as TOML in UTF-8: {error}") from None
+    _anchor(tables, folder)
+    if "preset" not in tables:
+        return tables
+    preset = tables_of(choice("preset", tables.pop("preset"), presets()))
+    learners = {"learners": tables.pop("learners")} if "learners" in tables else {}
+    return changed(preset, flattened(tables)) | learners
+
+
+def changed(tables: Table, changes: Changes) -> Table:
+    """A copy with these changes, made as `--set` makes them."""
+    tables = copy.deepcopy(tables)
+    # Kinds come first, outer before inner, so that they drop the file's keys and never a setting.
+    for names in sorted((names for names in changes if names[-1] == "kind"), key=len):
+        _change_kind(_parent(tables, names), names, changes[names])
+    _drop_what_no_longer_applies(tables, changes)
+    for names, value in changes.items():
+        _parent(tables, names)[names[-1]] = copy.deepcopy(value)
+    _anchor(tables, Path())
+    return tables
+
+
+def flattened(tables: Table) -> Changes:
+    changes: Changes = {}
+    for name, value in tables.items():
+        inner = flattened(value) if isinstance(value, dict) else {(): value}
+        changes |= {(name, *names): leaf for names, leaf in inner.items()}
+    return changes
+
+
+def parsed(settings: Sequence[str]) -> Changes:
+    return dict(map(_parse, settings))
 
 
 def _parse(setting: str) -> tuple[tuple[str, ...], Any]:
@@ -60,7 +95,9 @@ def _parse(setting: str) -> tuple[tuple[str, ...], Any]:
 def _parent(tables: Table, names: tuple[str, ...]) -> Table:
     """The table that holds the last name."""
     for depth, name in enumerate(names[:-1], 1):
-        tables = tables.setdefault(name, {})
+        if tables.get(name) is None:
+            tables[name] = {}
+        tables = tables[name]
         if not isinstance(tables, dict):
             raise InputError(
                 f"Cannot set {'.'.join(names)}: {'.'.join(names[:depth])} is {tables!r}, not a "
@@ -80,7 +117,7 @@ def _change_kind(table: Table, names: tuple[str, ...], new: Any) -> None:
         table["kind"] = new
 
 
-def _drop_what_no_longer_applies(tables: Table, changes: dict[tuple[str, ...], Any]) -> None:
+def _drop_what_no_longer_applies(tables: Table, changes: Changes) -> None:
     """Two settings leave parts of the file's other tables without a meaning."""
     if changes.get(("policy", "kind")) == "optimal":
         solver = _parent(tables, ("solver", "kind"))
@@ -88,6 +125,7 @@ def _drop_what_no_longer_applies(tables: Table, changes: dict[tuple[str, ...], A
             _change_kind(solver, ("solver", "kind"), "tsit5")
         solver.pop("steps", None)
         tables.pop("replay", None)
+        tables.pop("penalty", None)
         if "evaluation" in tables:  # L* is the least value of the cost that judges
             tables["cost"] = tables.pop("evaluation")
     if changes.get(("cost", "memory")) == "none":

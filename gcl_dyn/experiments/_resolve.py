@@ -10,8 +10,9 @@ import msgspec
 from .._errors import InputError, choice, count
 from ._kinds import KINDS, NESTED, REQUIRED, Key, Table, kind_name
 
-_TABLES = ("process", "model", "cost", "evaluation", "replay", "policy", "solver", "output")
-_OPTIONAL = ("evaluation", "replay")
+_TABLES = ("process", "model", "cost", "evaluation", "replay", "penalty", "policy", "solver")
+_TABLES += ("output",)
+_OPTIONAL = ("evaluation", "replay", "penalty")
 _TIGHT = dict(rtol=1e-8, atol=1e-10)
 
 

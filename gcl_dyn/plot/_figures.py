@@ -3,6 +3,7 @@
 from matplotlib.figure import Figure
 
 from .._errors import choice
+from ._learning import learning
 from ._performance import SQUARE, performance
 from ._series import Result, dataset
 from ._style import SIZE
@@ -17,6 +18,7 @@ _FIGURES = dict(
     shifts=(shifts, "shifted_weights"),
     policies=(policies, "compared_value"),
     performance=(performance, "performance"),
+    learning=(learning, "performance"),
 )
 
 

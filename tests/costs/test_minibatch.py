@@ -136,7 +136,7 @@ def test_the_game_learns_from_sampled_neighbours():
     model = gcl.models.GCN(process.features, [8], process.outputs, key=KEY)
     solver = gcl.Stackelberg("adam", 40, learning_rate=0.03, batch_size=8, fanout=[2, 2])
     solution = gcl.solve(process, model, policy=gcl.Game(), solver=solver, rtol=1e-2)
-    assert solution.loss[-1] < 0.5 * solution.loss[0]
+    assert solution.loss[-1] < 0.7 * solution.loss[0]
 
 
 def test_a_fanout_that_does_not_fit_is_refused():

@@ -1,0 +1,63 @@
+"""A result's scores, with a value for each seed."""
+
+import math
+
+import numpy as np
+import xarray
+
+from .. import metrics
+
+_LATE = 0.3  # the share of a forecast's pieces, at its end, that no setting may be chosen on
+
+
+def task_scores(result: xarray.Dataset) -> dict[str, np.ndarray]:
+    """The summaries of the test matrix, or of the forecasts; none if there are neither."""
+    result = _seeded(result)
+    if "performance" in result:
+        matrices = result.performance.values
+        summaries = metrics.average_performance, metrics.average_forgetting
+        found = {
+            summary.__name__: np.array([summary(matrix) for matrix in matrices])
+            for summary in (*summaries, metrics.anytime_performance)
+        }
+        transfer = map(metrics.forward_transfer, matrices, result.untrained_performance.values)
+        return found | dict(forward_transfer=np.array(list(transfer)))
+    forecasts = (name for name in result if str(name).endswith("forecast"))
+    return {f"late_{name}": _mean(_late(result[name])[1], "task") for name in forecasts}
+
+
+def headline(result: xarray.Dataset, split: str) -> tuple[str, np.ndarray] | None:
+    """The score that learners are ranked by, on `"validation"` or `"test"` data, and its name."""
+    result, matrix = _seeded(result), f"{split}_performance".removeprefix("test_")
+    if matrix in result:
+        scores = [metrics.average_performance(each) for each in result[matrix].values]
+        return "average_performance", np.array(scores)
+    if "forecast" in result:
+        return "late_forecast", _mean(_late(result.forecast)[split == "test"], "task")
+    if f"{split}_score" in result:
+        return "mean_score", _mean(result[f"{split}_score"], "t")
+    return None
+
+
+def curve(result: xarray.Dataset) -> xarray.DataArray | None:
+    """Along the tasks, the average performance so far, or else the forecast."""
+    result = _seeded(result)
+    if "performance" not in result:
+        return result.get("forecast")
+    curves = [metrics.learning_curve(matrix) for matrix in result.performance.values]
+    return xarray.DataArray(curves, dims=("seed", "task"))
+
+
+def _seeded(result: xarray.Dataset) -> xarray.Dataset:
+    return result if "seed" in result.dims else result.expand_dims("seed")
+
+
+def _late(forecast: xarray.DataArray) -> tuple[xarray.DataArray, xarray.DataArray]:
+    """The earlier forecasts, but for the untrained first, and the later ones."""
+    first = forecast.sizes["task"] - math.ceil(_LATE * forecast.sizes["task"])
+    return forecast.isel(task=slice(1, first)), forecast.isel(task=slice(first, None))
+
+
+def _mean(scores: xarray.DataArray, axis: str) -> np.ndarray:
+    known = scores.count(axis)
+    return (scores.sum(axis) / known.where(known > 0)).values
