@@ -101,7 +101,7 @@ def check_journal(file: Path) -> None:
     except (ValueError, KeyError, TypeError, AssertionError):
         version, whole = None, False
     if not whole:
-        raise InputError(f"{file} is damaged or cut short. Restore it.")
+        raise InputError(f"{file} is damaged or cut short.")
     check_format(file, version)
 
 

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import xarray
 
+from .._archive import pack, unpack
 from .._errors import InputError
 from ..analysis import solve_many
 from ._build import precision
-from ._store import RESULT, netcdf, open_result
+from ._store import RESULT, open_result
 from ._sweep_folder import Folder
 from ._sweep_members import Builder
 from ._sweep_settings import Setting, Source, axis, labels, options, plain, varied
@@ -58,13 +59,13 @@ def sweep(
         place = Folder(folder, builder.fingerprint(experiments, plan), overwrite)
         with place.opened():
             if place.finished:
-                return _opened(place.saved(RESULT, open_result)[0])
+                (content,) = place.saved(RESULT, open_result)
+                return xarray.load_dataset(io.BytesIO(content), engine="h5netcdf")
 
             def save(part: xarray.Dataset) -> None:
-                name = f"chunk-{part.member.values[0]}.nc"
-                place.keep(name, lambda: netcdf(part.assign_attrs(place.stamp)))
+                place.keep(f"chunk-{part.member.values[0]}.npz", lambda: _packed(part))
 
-            earlier = list(map(_opened, place.saved("chunk-*.nc", open_result)))
+            earlier = list(map(_unpacked, place.saved("chunk-*.npz", unpack)))
             members = solve_many(
                 builder.members(experiments),
                 weights=weights,
@@ -116,8 +117,16 @@ def _limit(members: int) -> None:
         )
 
 
-def _opened(content: bytes) -> xarray.Dataset:
-    return xarray.load_dataset(io.BytesIO(content), engine="h5netcdf").drop_encoding()
+def _packed(part: xarray.Dataset) -> bytes:
+    """Not as netCDF, which can take longer to write than a chunk does to solve."""
+    layout = {str(name): array.dims for name, array in part.variables.items()}
+    return pack({name: part[name].values for name in layout}, layout=layout, attrs=part.attrs)
+
+
+def _unpacked(content: bytes) -> xarray.Dataset:
+    arrays, header = unpack(io.BytesIO(content))  # pyright: ignore[reportArgumentType]
+    variables = {name: (dims, arrays[name]) for name, dims in header["layout"].items()}
+    return xarray.Dataset(variables, attrs=header["attrs"])
 
 
 def _on_grid(

@@ -72,9 +72,10 @@ class Folder:
         self, result: xarray.Dataset, summary: dict[str, Any], more: Callable[[], dict] = dict
     ) -> None:
         def replace() -> None:
-            text = json.dumps(self.stamp | summary | environment(), indent=2, allow_nan=False)
+            contents = {RESULT: netcdf(result), **more()}
+            record = self.stamp | summary | dict(files=list(contents)) | environment()
             # The summary goes first and comes last, so it marks finished work.
-            contents = {RESULT: netcdf(result), **more(), SUMMARY: (text + "\n").encode()}
+            contents[SUMMARY] = (json.dumps(record, indent=2, allow_nan=False) + "\n").encode()
             write(self.path, contents, stale=[SUMMARY, *(f for f in _FILES if f not in contents)])
             for name in _FILES:
                 remove_drafts(self.path, name)
@@ -89,18 +90,23 @@ class Folder:
     def _is_finished(self) -> bool:
         present = [name for name in _FILES if (self.path / name).exists()]
         others = [f.name for f in self.path.glob(_CHECKPOINTS) if f.name != self.checkpoint.name]
+        records = {}
+        with contextlib.suppress(OSError, ValueError, TypeError):  # it is then written again
+            records[SUMMARY] = dict(json.loads((self.path / SUMMARY).read_bytes()))
         try:
-            owner = open_result(self.path).attrs.get("fingerprint") if RESULT in present else None
+            records |= {RESULT: open_result(self.path).attrs} if RESULT in present else {}
         except InputError as error:
             raise _unreadable(error) from None
-        if others or (present and owner != self.stamp["fingerprint"]):
+        owners = {str(record.get("fingerprint")) for record in records.values()}
+        if others or (present and owners != {self.stamp["fingerprint"]}):
             raise InputError(
                 f"{self.path} holds another experiment, or this one on other data "
                 f"({', '.join(present + others)}). Choose another --out, or add --overwrite to "
                 "replace that."
             )
-        return SUMMARY in present and not self.checkpoint.exists()
+        named = records.get(SUMMARY, {}).get("files", [None])
+        return all(name in present for name in named) and not self.checkpoint.exists()
 
 
 def _unreadable(error: Exception) -> InputError:
-    return InputError(f"{str(error).rstrip('.')}. Or add --overwrite, to compute it again.")
+    return InputError(f"{str(error).rstrip('.')}. If you delete the file, it is made again.")

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 import gcl_dyn as gcl
 from gcl_dyn import cli, experiments, metrics
 from gcl_dyn.analysis._lanes import Form
-from gcl_dyn.experiments import _sweep, _sweep_folder
+from gcl_dyn.experiments import _sweep
 from gcl_dyn.experiments._sweep_members import Builder
 from gcl_dyn.experiments._sweep_settings import toml, varied
 from tests.experiments import tiny
@@ -62,7 +62,7 @@ def finished(file, serial, tmp_path):
 def unfinished(file, serial, tmp_path):
     """Ctrl-C came as the second of three chunks was about to be saved."""
     effects = [mock.DEFAULT, KeyboardInterrupt]
-    with mock.patch.object(_sweep, "netcdf", wraps=_sweep.netcdf, side_effect=effects):
+    with mock.patch.object(_sweep, "_packed", wraps=_sweep._packed, side_effect=effects):
         assert command("sweep", file, "--out", tmp_path / "cut", *WORDS) == 130
     return tmp_path / "cut"
 
@@ -125,8 +125,8 @@ def test_a_radius_of_zero_shares_the_form_of_the_others_and_a_seed_its_process(f
 
 
 def test_an_interrupted_sweep_resumes_to_the_same_bits(file, serial, unfinished):
-    assert [path.name for path in contents(unfinished)] == ["chunk-0.nc"]
-    with mock.patch.object(_sweep, "netcdf", wraps=_sweep.netcdf) as saved:
+    assert [path.name for path in contents(unfinished)] == ["chunk-0.npz"]
+    with mock.patch.object(_sweep, "_packed", wraps=_sweep._packed) as saved:
         assert command("sweep", file, "--out", unfinished, *WORDS) == 0
     assert [call.args[0].member.values[0] for call in saved.call_args_list] == [8, 16]
     assert sorted(os.listdir(unfinished)) == ["result.nc", "summary.json"]
@@ -154,15 +154,19 @@ def test_damage_and_a_full_disk_are_clear_and_lose_nothing(file, serial, finishe
         swept(file, unfinished)
     assert contents(unfinished) == before
 
-    for folder, name in ((finished, "result.nc"), (unfinished, "chunk-0.nc")):
+    for folder, name in ((finished, "result.nc"), (unfinished, "chunk-0.npz")):
         (path,) = folder.rglob(name)
         whole = path.read_bytes()
-        path.write_bytes(_sweep_folder.netcdf(serial.assign_attrs(format_version=99)))
-        with pytest.raises(gcl.InputError, match=f"{name} has format 99"):
+        with (
+            mock.patch("gcl_dyn._files.FORMAT_VERSION", 0),
+            pytest.raises(gcl.InputError, match=f"{name} has format .* Upgrade"),
+        ):
             swept(file, folder)
         path.write_bytes(whole[: len(whole) // 2])
         with pytest.raises(gcl.InputError, match=f"{name} is damaged"):
             swept(file, folder)
+    (finished / "result.nc").unlink()
+    xarray.testing.assert_identical(swept(file, finished), serial)
     xarray.testing.assert_identical(swept(file, unfinished, overwrite=True), serial)
 
 
@@ -232,7 +236,7 @@ def test_four_devices_then_a_kill_then_two_hosts_equal_the_serial_result(file, s
     with start(FOUR_DEVICES, file, whole, killed, *WORDS, JAX_NUM_CPU_DEVICES="4") as process:
         assert process.wait() == -signal.SIGKILL
     xarray.testing.assert_allclose(experiments.open_result(whole), serial, rtol=1e-9)
-    assert [path.name for path in killed.rglob("*.nc")] == ["chunk-0.nc"]
+    assert [path.name for path in killed.rglob("*.npz")] == ["chunk-0.npz"]
 
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
