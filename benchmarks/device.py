@@ -8,7 +8,6 @@
 import argparse
 import json
 import os
-import runpy
 import sys
 import traceback
 from functools import partial
@@ -21,6 +20,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 import solvers
+import sweep
 
 from gcl_dyn import experiments
 from gcl_dyn.graphs import Pattern
@@ -108,11 +108,11 @@ def operator(names, tiles):
     print(pd.DataFrame(table).T.to_string(float_format="{:,.0f}".format))
 
 
-def sweep(members):
+def sweeps(members, repeats):
+    solvers.seeds(members, repeats)
     # In this process, since a TPU serves only one.
-    script = str(HERE / "sweep.py")
-    with mock.patch.object(sys, "argv", [script, str(members)]):
-        runpy.run_path(script, run_name="__main__")
+    with mock.patch.object(sys, "argv", ["sweep", f"--members={members}", f"--repeats={repeats}"]):
+        assert not sweep.main(), "the sweep compiled more than once, or differs from the loop"
 
 
 def parts(cora, quick):
@@ -122,14 +122,14 @@ def parts(cora, quick):
             step=partial(solvers.cora, cora, [(0, 20), (1, 10)]),
             flow=partial(solvers.flow, 200, [1e-4], [6]),
             operator=partial(operator, ["Cora with a hub"], [lowerings.TILE]),
-            sweep=partial(sweep, 4),
+            sweep=partial(sweeps, 8, 1),
         )
     return dict(
         reference=partial(reference, "*"),
         step=partial(solvers.cora, cora),
         flow=lambda: [solvers.flow(vertices) for vertices in (200, 2000)],
         operator=partial(operator, MATRICES, [4, 8, 16, 32]),
-        sweep=partial(sweep, 64 if jax.default_backend() == "cpu" else 256),
+        sweep=partial(sweeps, 64 if jax.default_backend() == "cpu" else 256, 3),
     )
 
 

@@ -111,8 +111,8 @@ def cora(folder, cases=((0, 200), (1, 100), (5, 50))):
         assert gap < 0.02, "the two did not do the same work"
 
 
-def drifting(vertices):
-    return gcl.processes.DriftingSBM(vertices, key=KEY), gcl.models.GCN(16, [32], 4, key=KEY)
+def drifting(vertices, key=KEY):
+    return gcl.processes.DriftingSBM(vertices, key=key), gcl.models.GCN(16, [32], 4, key=key)
 
 
 def flow(
@@ -148,6 +148,22 @@ def flow(
             f", torchdiffeq {theirs[0]:.3f} s (error {theirs[1]:.0e}, rtol {theirs[2][0]:g}, "
             f"{theirs[2][1]} nodes), {theirs[0] / mine[0]:.1f}x"
         )
+    print(line)
+
+
+def seeds(members, repeats=3, rtol=1e-4, nodes=4):
+    """The flow on many paths at once. The peer would loop, so only its first member is timed."""
+    problems = [drifting(200, jax.random.key(seed)) for seed in range(members)]
+    options = dict(save_at=2, rtol=rtol, atol=rtol / 100)
+    many = [dict(process=process, model=model, **options) for process, model in problems]
+    values, _, ours = timed(lambda: gcl.analysis.solve_many(many).value.values, repeats)
+    line = f"Flow, {members} seeds: {1e3 * ours / members:.1f} ms each"
+    if peers := rival():
+        process, model = problems[0]
+        peer = peers.flow(process, (16, 32, 4), np.asarray(ravel_pytree(model)[0]), 1e-3)
+        (_, value), _, theirs = timed(partial(peer, rtol, nodes), repeats)
+        assert distance(value, values[0, 0]) < 10 * rtol, "the two did not do the same work"
+        line += f", torchdiffeq {1e3 * theirs:.0f} ms, {theirs * members / ours:.1f}x"
     print(line)
 
 

@@ -5,7 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import gcl_dyn as gcl
 from gcl_dyn._stepping import step_through
+from gcl_dyn.processes._ode import Orbit
+from tests import dense
 
 Y0 = np.array([1.0, -2.0])
 TERM = diffrax.ODETerm(lambda t, y, rate: -rate * y * (1 + jnp.abs(t - 1)))
@@ -87,3 +90,23 @@ def test_each_adjoint_differentiates_the_end_the_saves_and_the_interpolation(adj
     order = 2 if isinstance(adjoint, diffrax.DirectAdjoint) else 1
     expected = ((-exponents) ** order * np.exp(-0.7 * exponents)).sum()
     assert jax.jit(derivative(total))(0.7) == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_traced_orbit_that_blows_up_is_nan_and_spoils_no_other():
+    def end(initial):
+        return Orbit(lambda piece, t, y: y**2, initial, (0.0, 1.0))(0, jnp.ones(()))
+
+    ends = jax.jit(jax.vmap(end))(np.array([[[0.2]], [[5.0]]]))
+    np.testing.assert_allclose(ends.ravel(), [0.25, np.nan], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (dict(adjoint=diffrax.BacksolveAdjoint()), "adjoint must be one of .*ForwardMode"),
+        (dict(solver=diffrax.KenCarp3()), "KenCarp3 is for split or noisy equations"),
+    ],
+)
+def test_solve_refuses_what_the_loop_cannot_drive(options, message):
+    with pytest.raises(gcl.InputError, match=message):
+        gcl.solve(dense.drifting(), dense.small_gcn(), **options)
