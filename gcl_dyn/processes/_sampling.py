@@ -50,12 +50,19 @@ def both_ways(first: Array, second: Array) -> tuple[Array, Array]:
 def sort_pairs(low: Array, high: Array) -> tuple[Int[Array, " pairs"], Bool[Array, " pairs"]]:
     """The order that sorts pairs, and whether each one in that order is the first of its kind."""
     order = jnp.arange(len(low), dtype="int32")
-    if len(low) >= _HOST_SORT and jax.default_backend() == "cpu":
+
+    def on_device() -> tuple[Array, ...]:
+        return tuple(jax.lax.sort((low, high, order), num_keys=2))
+
+    def on_host() -> tuple[Array, ...]:
         shape = jax.ShapeDtypeStruct(order.shape, order.dtype)
-        order = jax.pure_callback(_host_order, shape, low, high, vmap_method="sequential")
-        low, high = low[order], high[order]
+        found = jax.pure_callback(_host_order, shape, low, high, vmap_method="sequential")
+        return low[found], high[found], found
+
+    if len(low) < _HOST_SORT:
+        low, high, order = on_device()
     else:
-        low, high, order = jax.lax.sort((low, high, order), num_keys=2)
+        low, high, order = jax.lax.platform_dependent(cpu=on_host, default=on_device)
     repeated = (low[1:] == low[:-1]) & (high[1:] == high[:-1])
     return order, jnp.ones(len(low), bool).at[1:].set(~repeated)
 

@@ -13,3 +13,9 @@ def test_pairs_sort_alike_on_the_device_and_the_host(size):
         np.testing.assert_array_equal(order, np.lexsort((b, a)))
         distinct = np.unique(np.stack([a, b]), axis=1, return_index=True)[1]
         np.testing.assert_array_equal(order[first], distinct)
+
+
+def test_only_a_cpu_sorts_on_the_host():
+    ends = jax.ShapeDtypeStruct((_HOST_SORT,), "int32")
+    module = jax.export.export(jax.jit(sort_pairs), platforms=["cuda", "tpu"])(ends, ends)
+    assert "stablehlo.sort" in module.mlir_module()  # a callback would not have exported
