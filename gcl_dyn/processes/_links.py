@@ -109,7 +109,7 @@ class Links(AbstractLinks):
     ) -> None:
         negatives = count("negatives", negatives)
         historical = choice("rivals", rivals, ("random", "historical")) == "historical"
-        seed = generator(key, "rival").integers(2**63)
+        seed = int(generator(key, "rival").integers(2**63))
         shape = mode, half_life, weights, directed, time_encoding, structural, scale
         events, contacts = _graph(stream, window, *shape)
         vertices = events.topology.vertices
@@ -139,7 +139,7 @@ class Links(AbstractLinks):
         `windows` limits the memory to that many of the latest. Compare with `Solution.forecast`.
         """
         memory = self.pieces if windows is None else min(count("windows", windows), self.pieces)
-        return _edge_bank(self, np.int32(memory), metrics.chosen(metric, True, True))
+        return _edge_bank(self, np.array(memory, np.int32), metrics.chosen(metric, True, True))
 
 
 class LinkLabels(AbstractLinks):

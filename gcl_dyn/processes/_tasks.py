@@ -131,7 +131,7 @@ class AbstractTasks(AbstractProcess):
 def _rows(y: np.ndarray, classes: int | None) -> tuple[np.ndarray, Bool[np.ndarray, " targets"]]:
     """The rows of a frame's `y`, and which of them are labels."""
     if classes is None:
-        known = ~np.isnan(y).any(1)
+        known = np.isnan(y).sum(1) == 0
         return np.where(known[:, None], y, 0), known
     require_memory(17 * len(y) * classes, f"{len(y):,} labels of {classes:,} classes")
     return y[:, None] == np.arange(classes), y >= 0

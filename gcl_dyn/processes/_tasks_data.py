@@ -14,6 +14,7 @@ from ..graphs import EDGE_FIELDS, SPLITS, check_arrays, graph_fields
 Data = jraph.GraphsTuple | list[jraph.GraphsTuple]
 # A value for each target: the values themselves, a column of the features, or a key of `globals`.
 Column = int | str | Sequence[float] | np.ndarray
+Labels = int | str | Sequence[int] | np.ndarray
 
 
 class Labelled(NamedTuple):
@@ -76,7 +77,7 @@ class Labelled(NamedTuple):
         return values[:, 0], self.replace(**{field: rest})
 
 
-def labelled(data: Any, edge_y: Column | None, regression: bool = False) -> Labelled:
+def labelled(data: Any, edge_y: Labels | None, regression: bool = False) -> Labelled:
     """A column of `edge_x` holds classes, one for each distinct value, unless `regression`."""
     if flag("regression", regression) and edge_y is None:
         raise InputError("regression applies to edge_y; other labels are real if they are floats.")
@@ -152,7 +153,7 @@ def _collection(graphs: Sequence[Any]) -> Labelled:
 
 
 def _member(i: int, graph: Any) -> dict[str, Any]:
-    nodes: Any = graph.nodes if isinstance(graph, jraph.GraphsTuple) else None
+    nodes: Any = getattr(graph, "nodes", None)
     if not (isinstance(nodes, Mapping) and "x" in nodes and isinstance(graph.edges, Mapping)):
         raise InputError(f"Item {i} of data is no graph as datasets.labelled_graph makes them.")
     vertices, edges = np.shape(nodes["x"])[0], len(graph.senders)

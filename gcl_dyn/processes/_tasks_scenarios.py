@@ -9,7 +9,7 @@ from jaxtyping import Int, PRNGKeyArray
 
 from .._errors import InputError, choice, count, increasing, number
 from ._tasks import AbstractTasks, Plan
-from ._tasks_data import Column, Data, Labelled, labelled
+from ._tasks_data import Column, Data, Labelled, Labels, labelled
 from ._tasks_prepare import generator
 
 _SPLIT = (0.6, 0.2, 0.2)
@@ -30,7 +30,7 @@ class AbstractClassTasks(AbstractTasks):
         between: bool = False,
         future: bool = False,
         normalise: str = "none",
-        edge_y: Column | None = None,
+        edge_y: Labels | None = None,
         key: PRNGKeyArray | None = None,
     ) -> None:
         found, plan = _by_class(labelled(data, edge_y), classes_per_task, order, left_over, key)
@@ -86,7 +86,7 @@ class DomainIncremental(AbstractTasks):
         between: bool = False,
         future: bool = False,
         normalise: str = "none",
-        edge_y: Column | None = None,
+        edge_y: Labels | None = None,
         regression: bool = False,
         key: PRNGKeyArray | None = None,
     ) -> None:
@@ -125,7 +125,7 @@ class TimeIncremental(AbstractTasks):
         between: bool | None = None,
         future: bool = False,
         normalise: str = "none",
-        edge_y: Column | None = None,
+        edge_y: Labels | None = None,
         regression: bool = False,
         key: PRNGKeyArray | None = None,
     ) -> None:
@@ -167,7 +167,7 @@ class ClassStream(AbstractTasks):
         between: bool | None = None,
         future: bool = False,
         normalise: str = "none",
-        edge_y: Column | None = None,
+        edge_y: Labels | None = None,
         key: PRNGKeyArray | None = None,
     ) -> None:
         found, plan = _by_class(labelled(data, edge_y), 1, order, "keep", key)
@@ -223,7 +223,7 @@ def _by_value(data: Labelled, task: Int[np.ndarray, " targets"], tasks: int) -> 
     return Plan(task, tasks, np.where(known, task, -1), data.classes, classes_at_once=data.classes)
 
 
-def _beside(edge_y: Column | None, name: str, column: Column) -> Column:
+def _beside(edge_y: Labels | None, name: str, column: Column) -> Column:
     """Columns are counted as the user sees them, before that of the labels is removed."""
     if not (isinstance(edge_y, int | np.integer) and isinstance(column, int | np.integer)):
         return column
