@@ -50,9 +50,10 @@ def _parser() -> argparse.ArgumentParser:
         subparser.set_defaults(command=function)
         return subparser
 
-    run, sweep, search = command(_run), command(_sweep), command(_search)
-    for subparser in (run, sweep, search):
+    run, compare, sweep, search = map(command, (_run, _compare, _sweep, _search))
+    for subparser in (run, compare, sweep, search):
         _experiment_options(subparser)
+    _compare_options(compare)
     _sweep_options(sweep)
     _search_options(search)
     for subparser in (sweep, search):
@@ -75,6 +76,15 @@ def _experiment_options(parser: argparse.ArgumentParser) -> None:
     about = "change a key; the value is read as TOML, or else as a string"
     parser.add_argument("--set", **_REPEATED, metavar="TABLE.KEY=VALUE", help=about)
     parser.add_argument("--overwrite", action="store_true", help="replace any results in DIR")
+
+
+def _compare_options(parser: argparse.ArgumentParser) -> None:
+    about = "of the file's learners, by default all; or built-in ones, such as replay, ewc or joint"
+    parser.add_argument("--learners", nargs="+", metavar="NAME", help=about)
+    about = "the learner that gains are measured from; by default the first"
+    parser.add_argument("--against", metavar="NAME", help=about)
+    about = "how many seeds' validation data settle a learner's `tune` grid (2)"
+    parser.add_argument("--tuning-seeds", type=int, default=2, metavar="N", help=about)
 
 
 def _sweep_options(parser: argparse.ArgumentParser) -> None:
@@ -113,7 +123,8 @@ def _run(arguments: argparse.Namespace) -> None:
     at = f"L({summary['value']['t']:.10g})"
     values = {summary["policy"]: summary["value"]} | summary.get("compared", {})
     rows = {f"{at} of {name}": value for name, value in values.items()}
-    rows |= {key.replace("_", " "): v for key, v in summary.items() if key.startswith("average_")}
+    scores = (key for key in summary if key.startswith(("average_", "late_")))
+    rows |= {key.replace("_", " "): summary[key] for key in scores}
     rows = {name: "none" if v["mean"] is None else f"{v['mean']:.5g}" for name, v in rows.items()}
     rows["seconds"] = "{compile:.1f} to compile, {run:.2f} to run".format(**summary["seconds"])
     _print(rows | {key: summary[key] for key in ("converged", "notes") if key in summary})
@@ -121,6 +132,20 @@ def _run(arguments: argparse.Namespace) -> None:
         print(f"Wrote result.nc, value.png and summary.json to {arguments.out}")
     else:
         print(f"{arguments.out} already holds this experiment, finished; nothing was changed.")
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    """Run several learners on the same streams and seeds; write a table and a figure."""
+    _cache_compilations()
+    from . import experiments
+
+    options = {name: getattr(arguments, name) for name in ("against", "tuning_seeds", "overwrite")}
+    options |= dict(settings=arguments.set, progress=sys.stderr.isatty())
+    result = experiments.compare(arguments.experiment, arguments.out, arguments.learners, **options)
+    seeds = result.sizes["seed"]
+    print(f"{result.metric}: the mean of {seeds} seeds, with its 95% confidence interval\n")
+    print(experiments.table(result))
+    print(f"\nWrote table.csv, comparison.png and scores.nc to {arguments.out}")
 
 
 def _sweep(arguments: argparse.Namespace) -> None:
@@ -258,9 +283,6 @@ def _cache_compilations() -> None:
     import jax
 
     jax.config.update("jax_include_full_tracebacks_in_locations", False)  # they slow lowering
-    # JAX caches nothing that calls the host, as Equinox's checks do. This, set before Equinox is
-    # imported, makes them give NaN instead, which `solve` reports as a failure.
-    os.environ.setdefault("EQX_ON_ERROR", "nan")
     folder = _cache_folder()
     try:
         os.makedirs(folder, mode=0o700, exist_ok=True)  # private, since it holds code that is run

@@ -45,6 +45,10 @@ class Course(eqx.Module):
         return self.term.problem
 
     @property
+    def whole(self) -> bool:
+        return len(self.kept) == len(self.schedule)
+
+    @property
     def cost(self) -> Cost:
         """The evaluation cost."""
         return self.term.costs[-1]

@@ -1,6 +1,5 @@
 """What is measured of given weights at given times: the cost's parts, scores, quadrature error."""
 
-from functools import partial
 from typing import NamedTuple
 
 import equinox as eqx
@@ -12,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 from .. import metrics
 from .._arrays import Scalar, cast, divide
 from ..costs import Cost, Loss, Problem, Quadrature, Vector
-from ..graphs import Frame, Pairs
+from ..graphs import Frame
 from ..models import AbstractConvolution
 from ..processes import Index
 
@@ -73,9 +72,7 @@ def scores(
 ) -> dict[str, Scalar]:
     """The score on each split, among the classes seen; NaN where the split has no labels."""
     outline, topology = problem.process.outline, problem.process.topology
-    function = metrics.METRICS[metric].function
-    if metric == "mrr" and isinstance(topology.targets, Pairs):
-        function = partial(function, negatives=topology.targets.negatives)
+    function = metrics.scorer(metric, getattr(topology.targets, "negatives", 0))
     if outline.classes:
         outputs = Loss("cross-entropy", seen, outline.head).logits(outputs, frame.y)
     splits = "train", *outline.splits

@@ -20,8 +20,7 @@ from ..costs import AbstractPenalty, AbstractReplay, Balanced, Cost, Memory, out
 from ..graphs import check_arrays
 from ..models import Model
 from ..policies import AbstractPolicy, Descent
-from ..processes._padded import Padded, Room
-from ..processes._tasks_data import Labelled, labelled
+from ..processes import Labelled, Padded, Room, labelled
 from ._advance import Learner, Method
 from ._integrator import PRECISION, Integrator
 from ._recipe import Recipe

@@ -152,8 +152,7 @@ class Solution(eqx.Module):
         metric = metrics.chosen(
             metric or self.recipe.metric, self.recipe.process.outline.classes, False
         )
-        whole = len(self.course.kept) == len(self.course.schedule)
-        course = self.course if whole else self.dense_course()
+        course = self.course if self.course.whole else self.dense_course()
         rows = np.append(np.flatnonzero(np.diff(course.schedule.pieces, append=-1)), -1)[learnt]
         where = (np.asarray(a, np.int32) for a in (rows, np.maximum(learnt, 0), tasks))
         with jax.default_matmul_precision(PRECISION):

@@ -1,4 +1,5 @@
 from ._build import build
+from ._compare import compare, table
 from ._folder import redraw, run
 from ._load import load, presets
 from ._report import environment
@@ -13,6 +14,7 @@ from ._trained import load_model
 __all__ = [
     "Range",
     "build",
+    "compare",
     "environment",
     "load",
     "load_model",
@@ -24,4 +26,5 @@ __all__ = [
     "search",
     "solve",
     "sweep",
+    "table",
 ]

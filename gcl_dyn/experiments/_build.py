@@ -21,7 +21,7 @@ _DATA: dict[str, tuple[Any, str]] = {
     "snapshots": (Snapshots, "snapshots"),
     **dict.fromkeys(TASKS, (jraph.GraphsTuple | list, "a static graph or a set of graphs")),
     "static": (jraph.GraphsTuple, "one static graph"),
-    "events": (EventStream, "edges with times"),
+    **dict.fromkeys(("events", "links", "link-labels"), (EventStream, "edges with times")),
 }
 
 

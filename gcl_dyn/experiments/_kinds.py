@@ -132,6 +132,8 @@ KINDS: dict[str, dict[Any, Kind]] = {
         "snapshots": Kind(processes.Snapshots.load, supplied=("path",), extra=_FILE),
         **{name: Kind(scenario, extra=_FILE) for name, scenario in TASKS.items()},
         "events": Kind(processes.Events, extra=_FILE),
+        "links": Kind(processes.Links, extra=_FILE),
+        "link-labels": Kind(processes.LinkLabels, extra=_FILE),
         "static": Kind(processes.Static, extra=_FILE),
         "verg": Kind(processes.VERG),
         "forest-fire": Kind(processes.ForestFire),

@@ -29,7 +29,7 @@ def load(source: Source, settings: Sequence[str] = ()) -> Table:
     """
     tables = changed(tables_of(source), parsed(settings))
     if "learners" in tables:
-        raise InputError(f"{source} lists learners, so it is for `gcl-dyn compare`.")
+        raise InputError("This experiment lists learners, so it is for `gcl-dyn compare`.")
     return resolve(tables)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import xarray
 
 from .. import metrics
+from ._scores import task_scores
 
 _PACKAGES = ("gcl-dyn", "jax", "jaxlib", "diffrax", "equinox", "optax", "jraph", "numpy", "xarray")
 
@@ -42,17 +43,14 @@ def summarise(result: xarray.Dataset) -> dict[str, Any]:
         summary["compared"] = {
             str(name): _over_seeds(first.sel(compared=name)) for name in first.compared.values
         }
-    if "performance" in result:
-        matrices = result.performance.values.reshape(-1, *result.performance.shape[-2:])
-        for score in (metrics.average_performance, metrics.average_forgetting):
-            summary[score.__name__] = _over_seeds([score(matrix) for matrix in matrices])
-    return summary
+    if "memory_bytes" in attributes:
+        summary["memory_bytes"] = int(attributes["memory_bytes"])
+    return summary | {name: _over_seeds(scores) for name, scores in task_scores(result).items()}
 
 
 def _over_seeds(values: Any) -> dict[str, Any]:
-    """JSON has no NaN, so a score that does not exist is null."""
+    """`interval` is half the 95% confidence interval. JSON has no NaN, so what is missing is null."""
     values = np.atleast_1d(np.asarray(values, float))
-    mean, *each = (
-        v if math.isfinite(v) else None for v in [float(values.mean()), *values.tolist()]
-    )
-    return dict(mean=mean, per_seed=each)
+    numbers = [float(values.mean()), metrics.interval(values), *values.tolist()]
+    mean, interval, *each = (v if math.isfinite(v) else None for v in numbers)
+    return dict(mean=mean, interval=interval, per_seed=each)

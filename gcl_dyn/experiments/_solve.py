@@ -15,6 +15,7 @@ from .. import dynamics
 from .._archive import ArchiveError, pack, unpack
 from .._errors import SolveError
 from .._files import write
+from ..processes import Links
 from ._build import build, build_policy, precision, read, shapes_of
 from ._kinds import Table
 from ._timing import timed
@@ -134,9 +135,16 @@ def _dataset(solution: dynamics.Solution, output: Table) -> xarray.Dataset:
         course = solution.course
         seen = np.asarray(course.problem.seen)[course.schedule.pieces[course.index[0]]]
         result["seen"] = ("t", "output"), seen.astype(np.int8)
-    tasks = solution.recipe.process.outline.disjoint and "test" in solution.scores
-    if tasks and "performance" not in result:  # too many tasks for the default
-        result["performance"] = ("after_task", "task"), solution.performance()
+    process = solution.recipe.process
+    if process.outline.disjoint and "test" in solution.scores and "performance" not in result:
+        result = result.assign(solution.task_scores())  # too many tasks for the default
+    # Without held-out data, a forecast is the only fair score; a thinned stream cannot give it.
+    if solution.forecasts and len(solution.scores) == 1 and solution.course.whole:
+        result["forecast"] = "task", solution.forecast()
+    if isinstance(process, Links):
+        for name, windows in (("edge_bank", None), ("recent_edge_bank", 1)):
+            scores = process.edge_bank(windows, solution.recipe.metric)
+            result[f"{name}_forecast"] = "task", np.asarray(scores)
     return result.assign_attrs(notes=" ".join(solution.notes)) if solution.notes else result
 
 

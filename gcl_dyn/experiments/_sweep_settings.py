@@ -1,45 +1,28 @@
 """An experiment with some keys changed, and how those keys' values are written down."""
 
-import contextlib
-import copy
 import json
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._errors import InputError
 from ._kinds import Table
-from ._load import _anchor, load
+from ._load import Source, changed, load, parsed, tables_of
 
-Source = str | PathLike[str] | Table
 Setting = Mapping[str, Any]
 
 
 def varied(source: Source, settings: Sequence[str], changes: Sequence[Setting]) -> list[Table]:
     """For each change, the experiment that `run` would solve if it were given with `--set`."""
-    experiments = []
-    with _as_file(source) as file:
-        for change in changes:
-            for key in (key for key in change if key in ("seed", "seeds")):
-                raise InputError(f"{key} cannot vary, since every setting runs all seeds. Set it.")
-            words = [f"{key}={_spelled(value)}" for key, value in change.items()]
-            experiments.append(load(file, [*settings, *words]))
-    return experiments
-
-
-@contextlib.contextmanager
-def _as_file(source: Source) -> Iterator[str | PathLike[str]]:
-    if not isinstance(source, dict):
-        yield source
-        return
-    _anchor(tables := copy.deepcopy(source), Path())
-    with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder) / "experiment.toml").write_text(toml(tables), "utf-8")
-        yield file
+    tables = changed(tables_of(source), parsed(settings))
+    for key in (key for change in changes for key in change if key in ("seed", "seeds")):
+        raise InputError(f"{key} cannot vary, since every setting runs all seeds. Set it.")
+    return [
+        load(changed(tables, {tuple(key.split(".")): plain(v) for key, v in change.items()}))
+        for change in changes
+    ]
 
 
 def toml(experiment: Table) -> str:

@@ -1,6 +1,7 @@
 from ._analysis import balance, bands, convergence, landscape, regret, saddle, work_precision
 from ._analysis_graph import animation, costates
 from ._figures import available, figure
+from ._learning import comparison_figure, learning, learning_curves, ranking
 from ._performance import performance
 from ._process import degrees, densification, drift, homophily, time_curve
 from ._search import importance, search_figures, spread
@@ -12,6 +13,7 @@ __all__ = [
     "available",
     "balance",
     "bands",
+    "comparison_figure",
     "convergence",
     "costates",
     "cumulated",
@@ -22,8 +24,11 @@ __all__ = [
     "homophily",
     "importance",
     "landscape",
+    "learning",
+    "learning_curves",
     "performance",
     "policies",
+    "ranking",
     "regret",
     "saddle",
     "search_figures",

@@ -7,6 +7,7 @@ from ._events import Events, EventStream
 from ._function import FromFunction
 from ._growth import ForestFire, PreferentialAttachment
 from ._links import LinkLabels, Links
+from ._padded import Padded, Room
 from ._physics import Heat, Kuramoto
 from ._rates import Drift, drift
 from ._rotating import Rotating
@@ -14,6 +15,7 @@ from ._sbm import DriftingSBM
 from ._schedules import Abrupt, Blended, Gradual, Recurring
 from ._snapshots import Snapshots
 from ._static import Static
+from ._tasks_data import Labelled, labelled
 from ._tasks_scenarios import (
     ClassIncremental,
     ClassStream,
@@ -45,12 +47,15 @@ __all__ = [
     "Heat",
     "Index",
     "Kuramoto",
+    "Labelled",
     "LinkLabels",
     "Links",
     "MarkovEdges",
     "Outline",
+    "Padded",
     "PreferentialAttachment",
     "Recurring",
+    "Room",
     "Rotating",
     "Snapshots",
     "Static",
@@ -59,6 +64,7 @@ __all__ = [
     "TimeIncremental",
     "describe",
     "drift",
+    "labelled",
     "time_curve",
     "transforms",
 ]

@@ -57,6 +57,7 @@ def derived(
         varying=tuple(name for name in FIELDS if name in (*outline.varying, *moves)),
         steps=math.ceil(outline.steps * process.pieces / (len(times) - 1)),
         disjoint=False,
+        classes_at_once=None,  # a wrapper may mix the tasks
     )
     return dataclasses.replace(outline, **defaults | changes)
 
