@@ -64,10 +64,18 @@ def build(experiment: Table, member: int = 0, data: Any = None) -> dict[str, Any
 
 
 def shapes_of(process: AbstractProcess) -> Table:
-    """What a model has to fit, as plain data."""
+    """What a model has to fit, and how the data were prepared for it, as plain data."""
     frame = eqx.filter_eval_shape(process.frame, np.int32(0), np.asarray(process.t0))
     widths = dict(features=process.features, outputs=process.outputs)
-    return widths | dict(edge_features=frame.edge_x.shape[1], level=process.topology.level)
+    shapes: Table = widths | dict(edge_features=frame.edge_x.shape[1], level=process.topology.level)
+    while hasattr(process, "process"):
+        process = process.process  # pyright: ignore[reportAttributeAccessIssue]
+    if (scaling := getattr(process, "scaling", None)) is not None:
+        shapes["scaling"] = {k: np.asarray(v).tolist() for k, v in vars(scaling).items()}
+    order = getattr(process, "order", None)
+    if order is not None and len(order) == shapes["outputs"]:
+        shapes["classes"] = np.asarray(order).tolist()
+    return shapes
 
 
 def build_model(experiment: Table, seed: int, shapes: Table) -> Any:

@@ -49,7 +49,7 @@ def summarise(result: xarray.Dataset) -> dict[str, Any]:
 
 
 def _over_seeds(values: Any) -> dict[str, Any]:
-    """`interval` is half the 95% confidence interval. JSON has no NaN, so what is missing is null."""
+    """`interval` is half the 95% confidence interval. JSON has no NaN, so a gap is null."""
     values = np.atleast_1d(np.asarray(values, float))
     numbers = [float(values.mean()), metrics.interval(values), *values.tolist()]
     mean, interval, *each = (v if math.isfinite(v) else None for v in numbers)

@@ -97,7 +97,7 @@ def _validated(member: Arguments) -> Arguments:
     if "validation" not in member["process"].outline.splits:
         raise InputError(
             "A search is judged on validation data, and this process has none. Use data with a "
-            "validation mask, or give process.split a validation share."
+            "validation mask, or give a share in process.split or process.validation."
         )
     return member
 

@@ -12,12 +12,13 @@ import xarray
 from tqdm.auto import tqdm
 
 from .. import dynamics
-from .._archive import ArchiveError, pack, unpack
+from .._archive import ArchiveError
 from .._errors import SolveError
 from .._files import write
 from ..processes import Links
 from ._build import build, build_policy, precision, read, shapes_of
 from ._kinds import Table
+from ._store import packed, unpacked
 from ._timing import timed
 
 
@@ -54,26 +55,15 @@ def _kept_member(
     folder = checkpoint / f"seed-{experiment['seed'] + member}"
     file = folder.with_suffix(".npz")
     if file.exists():
-        return _unpacked(file)
+        try:
+            return unpacked(file)
+        except ArchiveError as error:
+            raise ArchiveError(f"{error} Delete it, and that seed is solved again.") from None
     result = _member(experiment, member, data, progress, folder)
     if member < experiment["seeds"] - 1:  # the last goes straight into the run's own files
-        write(checkpoint, {file.name: _packed(result)})
+        write(checkpoint, {file.name: packed(result)})
         shutil.rmtree(folder, ignore_errors=True)
     return result
-
-
-def _packed(result: xarray.Dataset) -> bytes:
-    arrays = {str(name): variable.values for name, variable in result.variables.items()}
-    return pack(arrays, dims={name: result[name].dims for name in arrays}, attrs=result.attrs)
-
-
-def _unpacked(file: Path) -> xarray.Dataset:
-    try:
-        arrays, header = unpack(file)
-    except ArchiveError as error:
-        raise ArchiveError(f"{error} Delete it, and that seed is solved again.") from None
-    variables = {name: (header["dims"][name], array) for name, array in arrays.items()}
-    return xarray.Dataset(variables, attrs=header["attrs"])
 
 
 def _member(

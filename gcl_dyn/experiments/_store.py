@@ -14,7 +14,7 @@ import numpy as np
 import xarray
 from xarray.backends import H5NetCDFStore
 
-from .._archive import to_host
+from .._archive import pack, to_host, unpack
 from .._errors import InputError
 from .._files import check_format
 from ._build import build
@@ -73,6 +73,18 @@ def netcdf(result: xarray.Dataset) -> bytes:
     with h5netcdf.File(buffer, "w", libver=("v110", "v110")) as file:
         result.dump_to_store(H5NetCDFStore(file), encoding=encoding)
     return buffer.getvalue()
+
+
+def packed(result: xarray.Dataset) -> bytes:
+    """Work in progress. NetCDF can take longer to write than a sweep's chunk does to solve."""
+    dims = {str(name): array.dims for name, array in result.variables.items()}
+    return pack({name: result[name].values for name in dims}, dims=dims, attrs=result.attrs)
+
+
+def unpacked(file: Any) -> xarray.Dataset:
+    arrays, header = unpack(file)
+    variables = {name: (header["dims"][name], array) for name, array in arrays.items()}
+    return xarray.Dataset(variables, attrs=header["attrs"])
 
 
 def png(figure: Any) -> bytes:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import xarray
 
-from .._archive import pack, unpack
+from .._archive import unpack
 from .._errors import InputError
 from ..analysis import solve_many
 from ._build import precision
-from ._store import RESULT, open_result
+from ._store import RESULT, open_result, packed, unpacked
 from ._sweep_folder import Folder
 from ._sweep_members import Builder
 from ._sweep_settings import Setting, Source, axis, labels, options, plain, varied
@@ -63,9 +63,9 @@ def sweep(
                 return xarray.load_dataset(io.BytesIO(content), engine="h5netcdf")
 
             def save(part: xarray.Dataset) -> None:
-                place.keep(f"chunk-{part.member.values[0]}.npz", lambda: _packed(part))
+                place.keep(f"chunk-{part.member.values[0]}.npz", lambda: packed(part))
 
-            earlier = list(map(_unpacked, place.saved("chunk-*.npz", unpack)))
+            earlier = [unpacked(io.BytesIO(part)) for part in place.saved("chunk-*.npz", unpack)]
             members = solve_many(
                 builder.members(experiments),
                 weights=weights,
@@ -115,18 +115,6 @@ def _limit(members: int) -> None:
         raise InputError(
             f"A sweep may have {_MOST_MEMBERS:,} members; got {members:,}. Use a search instead."
         )
-
-
-def _packed(part: xarray.Dataset) -> bytes:
-    """Not as netCDF, which can take longer to write than a chunk does to solve."""
-    layout = {str(name): array.dims for name, array in part.variables.items()}
-    return pack({name: part[name].values for name in layout}, layout=layout, attrs=part.attrs)
-
-
-def _unpacked(content: bytes) -> xarray.Dataset:
-    arrays, header = unpack(io.BytesIO(content))  # pyright: ignore[reportArgumentType]
-    variables = {name: (dims, arrays[name]) for name, dims in header["layout"].items()}
-    return xarray.Dataset(variables, attrs=header["attrs"])
 
 
 def _on_grid(

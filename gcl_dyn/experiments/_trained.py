@@ -1,6 +1,7 @@
 """A saved run, back as a model that predicts."""
 
 import json
+from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
@@ -11,11 +12,12 @@ import jraph
 import numpy as np
 import xarray
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from .._arrays import cast
 from .._errors import InputError, count, number
 from ..models import Model, predict
+from ..processes import Scaling
 from ._build import build_model
 from ._resolve import resolve
 from ._store import open_result
@@ -24,16 +26,26 @@ from ._store import open_result
 class Trained(eqx.Module):
     """A `model`, and the classes that it had `seen`; `None` if the targets are real numbers.
 
-    Calling it gives the model's outputs, with minus infinity for any class not yet seen. Nothing
-    has trained that output, so an argmax or a softmax must not be able to pick it.
+    Call it with a graph or a list of them, as the data's own file has them: it applies the run's
+    `scaling` itself. It gives the model's outputs, with minus infinity for any class not yet seen.
+    Nothing has trained that output, so an argmax or a softmax must not be able to pick it.
+    `classes` is the data's label for each output.
     """
 
     model: Model
     seen: Bool[Array, " outputs"] | None
+    classes: Int[np.ndarray, " outputs"] | None
+    scaling: Scaling
 
-    def __call__(self, graph: jraph.GraphsTuple) -> Float[Array, "targets outputs"]:
-        outputs = predict(self.model, graph)
+    def __call__(self, graph: Any, pairs: Any = None) -> Float[Array, "targets outputs"]:
+        graph = list(map(self._scaled, graph)) if isinstance(graph, list) else self._scaled(graph)
+        outputs = predict(self.model, graph, pairs)
         return outputs if self.seen is None else jnp.where(self.seen[None], outputs, -jnp.inf)
+
+    def _scaled(self, graph: Any) -> jraph.GraphsTuple:
+        if isinstance(graph.nodes, Mapping):
+            return graph._replace(nodes={**graph.nodes, "x": self.scaling(graph.nodes["x"])})
+        return graph._replace(nodes=self.scaling(graph.nodes))
 
 
 def load_model(
@@ -63,7 +75,9 @@ def load_model(
             "with the release of gcl-dyn that its summary.json names."
         )
     seen = jax.device_put(moment.seen.values > 0) if "seen" in moment else None
-    return Trained(eqx.combine(unravel(weights), model), seen)
+    classes = None if seen is None else np.array(shapes.get("classes", range(len(seen))))
+    scaling = Scaling(**shapes.get("scaling", {}))
+    return Trained(eqx.combine(unravel(weights), model), seen, classes, scaling)
 
 
 def _member(first: int, seeds: int, seed: Any) -> int:

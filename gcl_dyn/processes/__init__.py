@@ -16,6 +16,7 @@ from ._schedules import Abrupt, Blended, Gradual, Recurring
 from ._snapshots import Snapshots
 from ._static import Static
 from ._tasks_data import Labelled, labelled
+from ._tasks_prepare import Scaling
 from ._tasks_scenarios import (
     ClassIncremental,
     ClassStream,
@@ -57,6 +58,7 @@ __all__ = [
     "Recurring",
     "Room",
     "Rotating",
+    "Scaling",
     "Snapshots",
     "Static",
     "TaskIncremental",

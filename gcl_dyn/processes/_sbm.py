@@ -30,8 +30,8 @@ class DriftingSBM(AbstractProcess):
     - `concept_drift` blends each label into the next class, each at its own pace.
 
     A rate of 0 switches its source off and leaves the others as they were. `train` is the share
-    of vertices that train; the rest are test vertices. Sampling takes time and memory in
-    proportion to the edges, whose number does not depend on the key.
+    of vertices that train, and `validation` that to choose settings on; the rest are for testing.
+    Sampling takes time and memory in proportion to the edges, whose number is the same for any key.
     """
 
     topology: Topology
@@ -58,6 +58,7 @@ class DriftingSBM(AbstractProcess):
         vertex_drift: Any = 0.15,
         concept_drift: Any = 0.05,
         train: float = 0.5,
+        validation: float = 0.0,
         key: PRNGKeyArray,
     ) -> None:
         if count("vertices", vertices) < 2 * count("classes", classes, 2):
@@ -67,7 +68,10 @@ class DriftingSBM(AbstractProcess):
         pairs = round(vertices * number("degree", degree, 0, vertices - 1) / 2)
         training = training_count(vertices, train)
         require_room(vertices, 3 * pairs, count("features", features, 2) + classes)
-        sizes = vertices, features, classes, pairs, training
+        validating = round(vertices * number("validation", validation, 0, 1 - train + 1e-9))
+        validating = min(validating, vertices - training)
+        held_out = dict(validation=validating, test=vertices - training - validating)
+        sizes = vertices, features, classes, pairs, training, validating
         homophily = hyperparameter("homophily", homophily, 0, 1)
         ends, self.draws = _sample(checked_key(key), homophily, *sizes)
         # Outside the sampler's jit, where NumPy sorts the edges several times faster than XLA.
@@ -84,7 +88,7 @@ class DriftingSBM(AbstractProcess):
             classes=True,
             continuous=True,
             varying=("x", "phi", "present", "y"),
-            splits=("test",) if training < vertices else (),
+            splits=tuple(name for name, size in held_out.items() if size),
             steps=math.ceil(horizon),
         )
 
@@ -103,8 +107,8 @@ class DriftingSBM(AbstractProcess):
             edge_x=jnp.zeros((self.topology.edges, 0), t.dtype),
             present=1 - _faded(self.vertex_drift * t * draws["vertex_pace"]),
             train=draws["train"],
-            validation=jnp.zeros_like(draws["train"]),
-            test=1 - draws["train"],
+            validation=draws["validation"],
+            test=1 - draws["train"] - draws["validation"],
         )
 
 
@@ -112,7 +116,7 @@ def _faded(angle: Float[Array, "..."]) -> Float[Array, "..."]:
     return jnp.sin(angle / 2) ** 2
 
 
-@partial(jax.jit, static_argnums=range(2, 7))
+@partial(jax.jit, static_argnums=range(2, 8))
 def _sample(
     key: PRNGKeyArray,
     homophily: Scalar,
@@ -121,6 +125,7 @@ def _sample(
     classes: int,
     pairs: int,
     training: int,
+    validating: int,
 ) -> tuple[tuple[Array, Array], dict[str, Array]]:
     # Vertex v is in class v % classes. The first half of the pairs stays, the second fades out,
     # and the extra ones fade in.
@@ -147,6 +152,7 @@ def _sample(
         vertex_pace=jnp.where(leaving < 0.5, 0.5 + 2 * leaving, 0),
         concept_pace=0.5 + concept,
         train=jnp.zeros(vertices).at[jnp.argsort(split)[:training]].set(1),
+        validation=jnp.zeros(vertices).at[jnp.argsort(split)[training:][:validating]].set(1),
     )
 
 

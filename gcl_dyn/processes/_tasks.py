@@ -14,7 +14,7 @@ from .._errors import InputError, flag, require_memory
 from ..graphs import SPLITS, Frame, Graphs, Pairs, Topology, stored_features
 from ._base import AbstractProcess, Index, Outline
 from ._tasks_data import Labelled
-from ._tasks_prepare import normalised, split_masks
+from ._tasks_prepare import Scaling, split_masks
 
 
 class Plan(NamedTuple):
@@ -37,6 +37,7 @@ class AbstractTasks(AbstractProcess):
     """Task k lasts from k to k + 1, and only its own targets have labels then.
 
     `task` is each target's task. `target_ids` and `vertex_ids` map back to the data's numbering.
+    `scaling` does to new features what `normalise` did to these.
     """
 
     topology: Topology
@@ -46,6 +47,7 @@ class AbstractTasks(AbstractProcess):
     target_ids: Int[Array, " targets"]
     vertex_ids: Int[Array, " vertices"]
     order: Int[Array, " classes"] | None
+    scaling: Scaling
     between: bool = eqx.field(static=True)
     future: bool = eqx.field(static=True)
 
@@ -80,8 +82,10 @@ class AbstractTasks(AbstractProcess):
         arrays = masks | dict(y=y, present=fields["present"][vertices] > 0)
         arrays["phi"] = fields["phi"][edges] * joins
         arrays["edge_x"] = np.where(joins[:, None], fields["edge_x"][edges], 0)
+        x = fields["x"][vertices]
+        self.scaling = Scaling.of(x, normalise, first)
         self.whole = Frame(
-            x=stored_features(normalised(fields["x"][vertices], normalise, first)),
+            x=stored_features(self.scaling(x)),
             **{name: to_device(array.astype(float)) for name, array in arrays.items()},
         )
         self.task, self.target_ids, self.vertex_ids, self.order = jax.tree.map(

@@ -57,6 +57,15 @@ def test_learners_are_tuned_paired_tabled_and_resumed(folder, capsys, monkeypatc
     assert (folder / "out" / "comparison.png").read_bytes().startswith(b"\x89PNG")
     assert "learning.png" in [file.name for file in experiments.redraw(folder / "out" / "mine")]
 
+    # A saved model takes the data as they are in the file, and scales them itself.
+    graph, trained = (
+        gcl.datasets.read(folder / "graph.npz"),
+        experiments.load_model(folder / "out" / "mine", 0),
+    )
+    larger = graph._replace(nodes=graph.nodes | dict(x=9 * graph.nodes["x"]))
+    np.testing.assert_allclose(trained(larger), trained(graph), atol=1e-6)
+    assert (trained.classes[trained(graph).argmax(1)] == graph.nodes["y"]).mean() > 0.9
+
     monkeypatch.setattr("gcl_dyn.dynamics.solve", None)  # all of it is on disk
     assert main(command) == 0 and capsys.readouterr().out == printed
     assert main([*command, "--set", "solver.descent_steps=5"]) == 2
