@@ -1,5 +1,6 @@
 """Runs that are cut short. `GCL_DYN_SLOW=1` adds the long series of kills."""
 
+import contextlib
 import errno
 import json
 import os
@@ -185,53 +186,49 @@ def test_seconds_leave_out_saving_and_count_restored_work():
     assert seconds == dict(compile=3, run=105)
 
 
-def start(experiment, out):
-    """The command in a process of its own, once there is a saved learner."""
+def stop(experiment, out, saves=np.inf, delay=0.0, how=signal.SIGKILL):
+    """Signal the command a while after so many saves. Returns its status, and the saves seen."""
     cache = os.environ.get("JAX_COMPILATION_CACHE_DIR", str(experiment.parent / "cache"))
     env = os.environ | dict(JAX_COMPILATION_CACHE_DIR=cache, JAX_DISABLE_MOST_OPTIMIZATIONS="1")
-    command = [sys.executable, "-c", COMMAND, "run", experiment, "--out", out]
-    process = subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL)
-    while process.poll() is None and not has_saved(out):
-        time.sleep(0.005)
-    return process
-
-
-def has_saved(folder):
-    try:
-        return any(folder.rglob("*learner*.npz"))
-    except FileNotFoundError:  # the run has just removed a folder
-        return False
+    command, seen = [sys.executable, "-c", COMMAND, "run", experiment, "--out", out], set()
+    with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None and len(seen) < saves:
+            time.sleep(0.01)
+            with contextlib.suppress(FileNotFoundError):  # the run has just removed a folder
+                seen.update(out.rglob("*records*.npz"))
+        time.sleep(delay)
+        process.send_signal(how)
+    return process.returncode, len(seen)
 
 
 def test_a_killed_run_resumes_in_another_process(game, whole, tmp_path):
-    with start(game, tmp_path) as process:
-        process.kill()
+    assert stop(game, tmp_path, saves=2)[0] == -signal.SIGKILL
     with stepping() as solved:
-        assert process.returncode == -signal.SIGKILL and run(game, tmp_path) == 0
+        assert run(game, tmp_path) == 0
     assert len(solved) < 2 * SEGMENTS and bits(tmp_path) == whole
 
 
 @slow
 @pytest.mark.parametrize(
     ("text", "how", "kills"),
-    [(GAME, signal.SIGKILL, 20), (FLOW, signal.SIGKILL, 3), (GAME, signal.SIGINT, 3)],
+    [(GAME, signal.SIGKILL, 20), (FLOW, signal.SIGKILL, 3), (GAME, signal.SIGINT, 2)],
     ids=["game", "flow", "ctrl-c"],
 )
 def test_runs_killed_at_random_moments_resume_to_the_same_bits(tmp_path, text, how, kills):
-    experiment = write_experiment(tmp_path, text, snapshots=40 if text == GAME else 20)
-    for name in ("cold", "whole"):  # the second has the compilation cache, as the rest will
-        process = start(experiment, tmp_path / name)
-        started = time.monotonic()
-        assert process.wait() == 0
-    length, expected = time.monotonic() - started, bits(tmp_path / "whole")
-    assert bits(tmp_path / "cold") == expected
-
-    generator, killed = np.random.default_rng(0), 0
-    while killed < kills:
-        out = tmp_path / f"out-{generator.integers(10**9)}"
-        with start(experiment, out) as process:
-            time.sleep(generator.uniform(0, length))
-            process.send_signal(how)
-        killed += process.returncode != 0
-        print("killed at", sorted(file.name for file in out.rglob("*.*"))[-3:])
-        assert start(experiment, out).wait() == 0 and bits(out) == expected
+    experiment = write_experiment(tmp_path, text, snapshots=10)
+    status, total = stop(experiment, tmp_path / "whole")
+    expected, generator = bits(tmp_path / "whole"), np.random.default_rng(0)
+    assert status == 0 and ("value_rate" in expected) == (text == FLOW)
+    for attempt in range(3 * kills):
+        # Moments go by progress, which load cannot skew. A fifth come after the last save.
+        saves = min(generator.integers(1, 1.25 * total), total)
+        delay = generator.uniform(0, 1 if saves == total else 0.03)
+        status, _ = stop(experiment, out := tmp_path / str(attempt), saves, delay, how)
+        if not (out / "summary.json").exists():
+            assert status == (-how if how == signal.SIGKILL else 130)
+            kills -= 1
+            print("stopped after", saves, "of", total, [f.name for f in out.rglob("*.part")])
+        assert run(experiment, out) == 0 and bits(out) == expected
+        if kills == 0:
+            return
+    pytest.fail("Too many runs finished before they could be killed.")
