@@ -1,5 +1,6 @@
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 import gcl_dyn as gcl
 from gcl_dyn import experiments
-from gcl_dyn.experiments._trained import load_model
+from gcl_dyn.experiments import load_model
 from tests.experiments.helpers import command
 
 FIXTURE = Path(__file__).parent.parent / "fixtures" / "format-1"
@@ -42,6 +43,20 @@ def test_a_class_that_was_not_seen_cannot_be_predicted(saved):
     np.testing.assert_array_equal(early.model(graph), expected)
     np.testing.assert_array_equal(early(graph)[:, :2], expected[:, :2])
     assert early.seen.tolist() == [True, True, False] and np.isneginf(early(graph)[:, 2]).all()
+
+
+def test_raw_features_are_scaled_and_outputs_named_as_in_the_run(tmp_path):
+    graph = gcl.graph(x=3 * X[0] + 5, y=RING % 2, **EDGES)
+    process = dict(kind="class-incremental", path="unused", order=[1, 0], normalise="standard")
+    tables = dict(precision="float64", process=process | dict(split=[0.6, 0.2, 0.2]))
+    experiment = experiments.resolve(tables | dict(solver=dict(kind="stackelberg")))
+    with mock.patch.object(gcl.datasets, "read", return_value=graph):
+        experiments.run(experiment, tmp_path / "out")
+        arguments = experiments.build(experiment)
+    trained, tasks = load_model(tmp_path / "out"), arguments["process"]
+    expected = gcl.solve(**arguments, checkpoint=tmp_path / "alone").model()(tasks.graph(0.5))
+    np.testing.assert_allclose(trained(graph)[tasks.vertex_ids], expected, atol=1e-10)
+    assert trained.classes.tolist() == [1, 0]
 
 
 def test_weights_keep_their_precision_if_jax_allows_it(saved):
