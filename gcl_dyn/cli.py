@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError as error:
         return _fail(f"This needs more memory than the machine has. {error}", 2)
     except KeyboardInterrupt:
-        return _fail("Interrupted.", 130)
+        return _fail("Interrupted." + " Repeat the command to resume." * ("out" in arguments), 130)
     return 0
 
 

@@ -87,6 +87,8 @@ def solve(
     learner = dict(model=model, cost=cost, policy=policy, replay=replay, penalty=penalty)
     options = dict(evaluation=evaluation, integrator=integrator, steps=steps, metric=metric)
     recipe = Recipe.of(process, **learner, **options)
+    if checkpoint is not None and not isinstance(policy, AbstractPolicy):
+        raise InputError(f"{type(policy).__name__} has no learner to save; drop checkpoint.")
     tight = quadrature is None and rtol < _TIGHT and not process.outline.hold
     quadrature = first_quadrature(process, rtol) if quadrature is None else quadrature
     wanted, notes = terms == "auto" or flag("terms", terms), ()

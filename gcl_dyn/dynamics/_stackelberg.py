@@ -78,6 +78,7 @@ class Stackelberg(diffrax.AbstractSolver):
     - `fanout`: how many neighbours of each vertex a minibatch samples at each of the model's hops,
       from the targets outwards. Without it a pass covers the whole graph.
     - `augment`: a transform from `gcl_dyn.processes.transforms`, drawn afresh for each minibatch.
+    - `anneal`: within each step, shrink the updates to 0 along a cosine, so that noise dies out.
     - `reset`: start each step with a fresh optimiser state, rather than carry it over.
     """
 
@@ -91,6 +92,7 @@ class Stackelberg(diffrax.AbstractSolver):
     descent_steps: int = eqx.field(static=True)
     batch_size: int | None = eqx.field(static=True)
     fanout: tuple[int, ...] | None = eqx.field(static=True)
+    anneal: bool = eqx.field(static=True)
     reset: bool = eqx.field(static=True)
 
     def __init__(
@@ -102,6 +104,7 @@ class Stackelberg(diffrax.AbstractSolver):
         batch_size: int | None = None,
         fanout: Sequence[int] | None = None,
         augment: Augmentation | None = None,
+        anneal: bool = False,
         reset: bool = False,
         key: PRNGKeyArray | None = None,
     ) -> None:
@@ -127,6 +130,7 @@ class Stackelberg(diffrax.AbstractSolver):
         if self.fanout is not None and batch_size is None:
             raise InputError("fanout samples the neighbours of a minibatch; give batch_size too.")
         self.augment, self.reset = augment, flag("reset", reset)
+        self.anneal = flag("anneal", anneal)
         self.key = key_or_default(key)
 
     def order(self, terms: Any) -> int:
@@ -191,6 +195,9 @@ class Stackelberg(diffrax.AbstractSolver):
             updates, moments = optimizer.update(
                 gradient, moments, parameters, value=value, grad=gradient, value_fn=drawn.value
             )
+            if self.anneal:
+                pace = optax.cosine_decay_schedule(1.0, self.descent_steps)(index)
+                updates = jax.tree.map(lambda u: jnp.asarray(pace, u.dtype) * u, updates)
             return (term.policy.project(optax.apply_updates(parameters, updates)), moments), None
 
         start = parameters, optimizer.init(parameters) if self.reset else carry.optimizer

@@ -87,7 +87,7 @@ def graph(
     x: Any,
     senders: Any,
     receivers: Any,
-    y: Any,
+    y: Any = None,
     *,
     phi: Any = None,
     edge_x: Any = None,
@@ -101,10 +101,12 @@ def graph(
     - `x`: (vertices, features), dense or SciPy sparse.
     - `senders`, `receivers`: (edges,). List an undirected edge both ways.
     - `y`: (vertices,) integer classes with -1 for none, or (vertices, outputs) floats with NaN.
+      Without it nothing has a label, which is enough to predict on.
     - `phi`: (edges,) weights, at least 0; 1 by default. `edge_x`: (edges, edge features).
     - `present`: (vertices,) in [0, 1]; 1 by default.
     - `train`, `validation`, `test`: (vertices,) masks. By default whatever is not held out trains.
     """
+    y = np.full(np.shape(x)[:1], -1) if y is None else y
     given = dict(x=x, y=y, phi=phi, edge_x=edge_x, present=present)
     given |= dict(train=train, validation=validation, test=test)
     fields = check_arrays(senders, receivers, given)

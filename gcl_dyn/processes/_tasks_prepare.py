@@ -51,7 +51,7 @@ def split_masks(
 
 
 class Scaling(eqx.Module):
-    """Features to unit `rows`, or to `(x - mean) * scale`. Call it on the host with any features."""
+    """Features to unit `rows`, or to `(x - mean) * scale`. Call it on the host."""
 
     rows: bool = eqx.field(static=True, default=False)
     mean: Float[Any, " features"] | None = None
