@@ -26,5 +26,8 @@ class Lottery(eqx.Module):
     def draw(self, size: int, key: PRNGKeyArray) -> tuple[Int[Array, " size"], Array]:
         """The items, and weights that estimate any weighted sum without bias."""
         tickets = jax.random.randint(key, (size,), 0, self.ends[-1], "int32")
-        items = jnp.minimum(jnp.searchsorted(self.ends, tickets, "right"), len(self.ends) - 1)
+        items = jnp.minimum(
+            jnp.searchsorted(self.ends, tickets, "right", method="scan_unrolled"),
+            len(self.ends) - 1,
+        )
         return items, self.worth[items] / size

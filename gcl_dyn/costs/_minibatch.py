@@ -104,7 +104,7 @@ class _Source(eqx.Module):
             runs = Runs.of(whole.n_node, targets), Runs.of(whole.n_edge, targets)
             room = whole.sizes[0].room(size), whole.sizes[1].room(size)
             ends = jnp.stack([topology.senders, topology.receivers])
-            packing = pack(ends, *runs, room, whole.sizes)
+            packing = pack(ends, *runs, room, whole.sizes, topology)
             vertices = graphs[packing.vertex_graph], packing.vertices
             edges = graphs[packing.edge_graph], packing.edges
             # In the rare batch that overflows, the first graphs stand in for the last.

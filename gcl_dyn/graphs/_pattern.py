@@ -40,16 +40,21 @@ class Pattern(eqx.Module):
     by_column: Sorted
 
     @staticmethod
-    def of(rows: Any, columns: Any, shape: tuple[int, int]) -> "Pattern":
+    def of(
+        rows: Any, columns: Any, shape: tuple[int, int], orders: Any = (None, None)
+    ) -> "Pattern":
+        """`orders` sort the entries by row and by column. XLA sorts slowly, so give any known."""
         xp: Any = jnp if traced((rows, columns)) else np
         rows, columns = xp.asarray(rows, "int32"), xp.asarray(columns, "int32")
 
-        def sort(major: Any, minor: Any, size: int) -> Sorted:
-            order = xp.argsort(major, stable=True).astype("int32")
-            starts = xp.searchsorted(major[order], xp.arange(size + 1, dtype="int32"))
-            return Sorted(order, major[order], minor[order], starts.astype("int32"))
+        def sort(major: Any, minor: Any, size: int, order: Any) -> Sorted:
+            order = (xp.argsort(major, stable=True) if order is None else order).astype("int32")
+            length = {"length" if xp is jnp else "minlength": size + 1}
+            starts = xp.cumsum(xp.bincount(major + 1, **length), dtype="int32")
+            return Sorted(order, major[order], minor[order], starts)
 
-        by_row, by_column = sort(rows, columns, shape[0]), sort(columns, rows, shape[1])
+        by_row = sort(rows, columns, shape[0], orders[0])
+        by_column = sort(columns, rows, shape[1], orders[1])
         return jax.device_put(Pattern(rows, columns, by_row, by_column))
 
     @property

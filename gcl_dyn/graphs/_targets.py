@@ -58,6 +58,11 @@ def joining(edges: tuple[Any, Any], pairs: tuple[Any, Any]) -> Int[np.ndarray, "
     return np.where(codes[found] == wanted, first[found], -1)
 
 
+def owners(counts: Int[Array, " runs"], room: int) -> Int[Array, " room"]:
+    """The run that each place is in; the last one, beyond their end."""
+    return jnp.repeat(jnp.arange(len(counts), dtype="int32"), counts, total_repeat_length=room)
+
+
 class Sizes(eqx.Module):
     """The mean, standard deviation and maximum of the graphs' vertex or edge counts."""
 
@@ -92,8 +97,9 @@ class Graphs(eqx.Module):
         known = not traced((n_node, n_edge))
         xp: Any = np if known else jnp
         n_node, n_edge = xp.asarray(n_node, "int32"), xp.asarray(n_edge, "int32")
-        owner = xp.searchsorted(xp.cumsum(n_node), xp.arange(vertices), side="right")
-        self.pattern = Pattern.of(owner, xp.arange(vertices), (len(n_node), vertices))
+        each = xp.arange(vertices)
+        owner = np.repeat(np.arange(len(n_node)), n_node) if known else owners(n_node, vertices)
+        self.pattern = Pattern.of(owner, each, (len(n_node), vertices), (each, each))
         self.sizes = (Sizes.of(n_node), Sizes.of(n_edge)) if sizes is None and known else sizes
         self.n_node, self.n_edge = jax.device_put((n_node, n_edge))
 

@@ -23,13 +23,18 @@ class Topology(eqx.Module):
     targets: Pairs | Graphs | None
 
     def __init__(
-        self, senders: Any, receivers: Any, vertices: int, targets: Pairs | Graphs | None = None
+        self,
+        senders: Any,
+        receivers: Any,
+        vertices: int,
+        targets: Pairs | Graphs | None = None,
+        orders: Any = (None, None),
     ) -> None:
         self.targets = targets
         xp: Any = jnp if traced((senders, receivers)) else np
         loops = xp.arange(vertices, dtype="int32")
         rows, columns = (xp.concatenate([ends, loops]) for ends in (receivers, senders))
-        self.pattern = Pattern.of(rows, columns, (vertices, vertices))
+        self.pattern = Pattern.of(rows, columns, (vertices, vertices), orders)
 
     @property
     def vertices(self) -> int:

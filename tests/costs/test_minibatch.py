@@ -106,7 +106,8 @@ def test_neighbours_are_distinct_equally_likely_and_keep_the_degree():
 @jax.jit
 def packed(ends, n_node, n_edge, chosen):
     sizes = Sizes(3, 1, 4), Sizes(3, 1, 4)
-    return pack(ends, Runs.of(n_node, chosen), Runs.of(n_edge, chosen), (8, 9), sizes)
+    runs, source = (Runs.of(n_node, chosen), Runs.of(n_edge, chosen)), Topology(*ends, 20)
+    return pack(ends, *runs, (8, 9), sizes, source)
 
 
 @given(st.integers(0, 10**6))
@@ -127,6 +128,10 @@ def test_packing_copies_the_graphs_that_fit(seed):
         (found.topology.senders, found.topology.receivers), ends, strict=True
     ):
         assert found.vertices[copied].tolist() == [*original[edges], *[-1] * (9 - len(edges))]
+    pattern = found.topology.pattern
+    for order, rows, _, starts in (pattern.by_row, pattern.by_column):
+        assert sorted(order) == list(range(18)) and (np.diff(rows) >= 0).all()
+        assert (starts == np.searchsorted(rows, np.arange(10))).all()
     owner = found.topology.targets.owner
     assert (owner[found.topology.senders] == owner[found.topology.receivers]).all()
 
