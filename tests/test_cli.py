@@ -21,6 +21,7 @@ precision = "float64"
 path = "graph.npz"
 [model]
 kind = "sgc"
+init = "glorot"
 [policy]
 kind = "game"
 moves = ["weights"]

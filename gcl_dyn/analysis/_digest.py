@@ -16,7 +16,7 @@ from ..processes import Clock
 
 _SERIES = "value", "cost", "generalisation", "forgetting", "loss"
 _MOST_TASKS = 64  # unless they are disjoint: a performance matrix takes a pass for each entry
-_UNLABELLED = "No vertex ever has a training label: check y, train and present."
+_UNLABELLED = "No target ever has a training label: check y, train and present."
 
 
 class Wanted(NamedTuple):
@@ -44,10 +44,12 @@ def digest(solution: Solution, wanted: Wanted) -> Digest:
     variables |= {f"{split}_score": score for split, score in solution.scores.items()}
     if wanted.weights:
         variables["weights"] = solution.weights
-    if process.outline.hold and (process.outline.disjoint or process.pieces <= _MOST_TASKS):
-        for split in (split for split in wanted.performance if split in solution.scores):
+    whole = process.outline.disjoint or process.pieces <= _MOST_TASKS
+    for split in wanted.performance if process.outline.hold else ():
+        if split in solution.scores:
+            kind = "performance" if whole else "final_performance"
             # As in the result of one run, the plain name is for test data.
-            variables[f"{split}_performance".removeprefix("test_")] = solution.performance(split)
+            variables[f"{split}_{kind}".removeprefix("test_")] = getattr(solution, kind)(split)
     timeline = solution.course.problem.timeline
     return Digest(
         variables,
@@ -70,10 +72,13 @@ def dataset(found: Digest, members: np.ndarray) -> xarray.Dataset:
     for name, values in found.variables.items():
         values = np.where(np.expand_dims(good, tuple(range(1, values.ndim))), values, np.nan)
         axes = ("t", "parameter")[: values.ndim - 1]
-        if name.endswith("performance"):
+        if name.endswith("final_performance"):
+            axes, each = ("task",), [metrics.average_performance(row[None]) for row in values]
+            variables[name.replace("final", "average")] = "member", each
+        elif name.endswith("performance"):
             axes = "after_task", "task"
             for average in (metrics.average_performance, metrics.average_forgetting):
-                each = [average(m) if np.isfinite(m[-1]).any() else np.nan for m in values]
+                each = [average(matrix) for matrix in values]
                 variables[name.removesuffix("performance") + average.__name__] = "member", each
         elif name.endswith("_score"):
             variables[f"final_{name}"] = "member", values[:, -1]

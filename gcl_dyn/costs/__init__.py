@@ -7,7 +7,7 @@ from ._losses import Loss
 from ._memory import AbstractReplay, Memory
 from ._minibatch import minibatches
 from ._penalties import EWC, MAS, TWP, AbstractPenalty, LwF
-from ._problem import Context, Problem, Vector
+from ._problem import Context, Problem, Vector, first_outputs
 from ._quadrature import Quadrature, Weights, gauss, lagrange, subdivide
 from ._samples import Augmentation, Samples
 from ._scene import Scene, outputs_on
@@ -46,6 +46,7 @@ __all__ = [
     "Timeline",
     "Vector",
     "Weights",
+    "first_outputs",
     "gauss",
     "lagrange",
     "minibatches",

@@ -96,6 +96,9 @@ class Memory(eqx.Module):
         both = _joined(take(self.rows, offer.strata), offer.rows, 1)
         priority, kept = jax.lax.top_k(both.priority, slots + 1)
         best = jax.vmap(take)(both, kept[:, :slots])
+        # A memory that has been given more room must still turn away what it would have before.
+        admitted = best.priority >= self.threshold[offer.strata, None]
+        best = replace(best, share=best.share * admitted)
         refused = jnp.maximum(offer.refused, priority[:, slots])
         return replace(
             self,

@@ -108,7 +108,7 @@ class _Source(eqx.Module):
             vertices = graphs[packing.vertex_graph], packing.vertices
             edges = graphs[packing.edge_graph], packing.edges
             # In the rare batch that overflows, the first graphs stand in for the last.
-            weights = weights * size / packing.fit.sum().astype(weights.dtype)
+            weights = divide(weights * size, packing.fit.sum().astype(weights.dtype))
             fields = (self._read(name, *edges) for name in ("phi", "edge_x"))
             present = self._read("present", *vertices)
             group = packed_group(packing, self._features(*vertices), *fields, present, y, weights)

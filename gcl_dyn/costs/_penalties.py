@@ -8,7 +8,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, PRNGKeyArray
 
 from .._arrays import Scalar, add, divide, hyperparameter, key_or_default, root, stream
 from .._errors import InputError, count
@@ -103,7 +103,7 @@ class EWC(AbstractAnchoring):
         self.key = key_or_default(key)
 
     def importance(self, scene: Scene, key: PRNGKeyArray) -> Parameters:
-        outputs, pull_back = _linearised(scene)
+        outputs, pull_back = jax.vjp(lambda w: scene.at(w).outputs(), scene.parameters)
 
         def square(key: PRNGKeyArray) -> Parameters:
             # Noise whose covariance is the loss's curvature in the outputs.
@@ -138,7 +138,7 @@ class MAS(AbstractAnchoring):
         self.key = key_or_default(key)
 
     def importance(self, scene: Scene, key: PRNGKeyArray) -> Parameters:
-        outputs, pull_back = _linearised(scene)
+        outputs, pull_back = jax.vjp(lambda w: scene.at(w).outputs(), scene.parameters)
         slopes = jnp.where(scene.loss.seen[None], 2 * outputs, 0)
 
         def size(drawn: tuple[Array, Scalar]) -> Parameters:
@@ -218,11 +218,6 @@ def _imitation(
     scene: Scene, lessons: Array, weights: Array, temperature: Any, parameters: Parameters
 ) -> Scalar:
     return weights @ scene.loss(scene.at(parameters).outputs() / temperature, lessons)
-
-
-def _linearised(scene: Scene) -> tuple[Float[Array, "targets outputs"], Callable]:
-    outputs, pull_back = jax.vjp(lambda w: scene.at(w).outputs(), scene.parameters)
-    return outputs, pull_back
 
 
 def _total(function: Callable[[Any], Parameters], over: Any, like: Parameters) -> Parameters:

@@ -173,8 +173,9 @@ class Problem(eqx.Module):
             recent = Quadrature(context.start[None], t[None] + 1, piece[None], 1)
             weights = cost.current + cost.past(recent, t, elapsed)[0] + cost.share_of_today(elapsed)
             replayed = [memory.group(self.model, cost, t, elapsed, weights[0])]
-        condensed = replayed and memory is not None and memory.today is not None
-        groups = [Group(samples, weights, Scales.of(frame, layout))] * (not condensed) + replayed
+        groups = [Group(samples, weights, Scales.of(frame, layout)), *replayed]
+        if memory is not None and memory.today is not None:
+            groups = replayed  # today's task is among the copies
         for i, group in enumerate(groups):
             if reused and group.samples is not self.history:
                 groups[i] = dataclasses.replace(group, samples=group.samples.store(self.model))
@@ -290,6 +291,11 @@ def _first_outputs(process: AbstractProcess, model: Model) -> tuple[Frame, Any]:
         ) from error
 
 
+def first_outputs(process: AbstractProcess, model: Model) -> tuple[Frame, Any]:
+    """The shapes of a frame and of the model's outputs on it. It raises if they do not fit."""
+    return eqx.filter_eval_shape(_first_outputs, process, model)
+
+
 def _check(process: Any, model: Any, costs: tuple[Any, ...]) -> Frame:
     """Check that the parts fit, without compiling. Returns the shapes of a frame."""
     if not isinstance(process, AbstractProcess):
@@ -299,7 +305,7 @@ def _check(process: Any, model: Any, costs: tuple[Any, ...]) -> Frame:
         raise InputError("model must be an eqx.Module with weights that can be called on a graph.")
     if not traced(parameters) and not all(np.isfinite(leaf).all() for leaf in parameters):
         raise InputError("The model's initial weights must be finite.")
-    frame, outputs = eqx.filter_eval_shape(_first_outputs, process, model)
+    frame, outputs = first_outputs(process, model)
     if getattr(outputs, "shape", None) != frame.y.shape:
         raise InputError(
             f"The model must give outputs of shape {frame.y.shape}, one row for each "

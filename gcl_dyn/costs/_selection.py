@@ -164,6 +164,4 @@ class Balanced(AbstractSelection):
 
 
 def _sample(shares: Shares, size: int, key: PRNGKeyArray) -> tuple[Array, Array]:
-    luck = priorities(jnp.ones_like(shares[:1]), key)
-    priority, chosen = jax.lax.top_k(shares * luck, size)
-    return priority, chosen
+    return jax.lax.top_k(shares * priorities(jnp.ones_like(shares[:1]), key), size)

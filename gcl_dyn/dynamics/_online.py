@@ -16,7 +16,15 @@ from jaxtyping import Array, Float, Int
 from .._archive import Arrays, from_arrays, pack, to_arrays, unpack
 from .._errors import InputError
 from .._files import write
-from ..costs import AbstractPenalty, AbstractReplay, Balanced, Cost, Memory, outputs_on
+from ..costs import (
+    AbstractPenalty,
+    AbstractReplay,
+    Balanced,
+    Cost,
+    Memory,
+    first_outputs,
+    outputs_on,
+)
 from ..graphs import check_arrays
 from ..models import Model
 from ..policies import AbstractPolicy, Descent
@@ -60,7 +68,17 @@ class Online:
         if cost is None:
             cost = Cost(memory="none" if penalty is not None and replay is None else "mean")
         if replay is None and getattr(cost, "memory", "none") != "none":
+            if penalty is not None:
+                raise InputError(
+                    "The cost remembers the past, and only replay can stand in for it here. Give "
+                    "replay too, or for the penalty alone Cost(memory='none')."
+                )
             replay = Balanced()
+        if not callable(model) or isinstance(model, type):
+            raise InputError(
+                "model must be a model, or a function such as lambda features, outputs: "
+                f"GCN(features, [32], outputs, key=key); got {model!r}."
+            )
         solver = Stackelberg() if solver is None else solver
         self._make: Any = model
         self._parts: dict[str, Any] = dict(
@@ -86,6 +104,7 @@ class Online:
 
     @property
     def memory(self) -> Memory | None:
+        """The replay memory after the last `learn` of this object."""
         return self._learner.memory if isinstance(self._learner, Learner) else None
 
     def learn(self, data: Any, edge_y: Any = None) -> None:
@@ -93,6 +112,8 @@ class Online:
 
         Only training labels are read. If this fails, the learner is as it was.
         """
+        if edge_y is not None and np.ndim(edge_y) == 0 and not isinstance(edge_y, str):
+            raise InputError("edge_y must hold the labels themselves here, and not name a column.")
         found = labelled(data, edge_y)
         form, (y, masks, classes) = self._checked(found), self._targets(found)
         outputs = max(self._outputs, 1 << (y.shape[1] - 1).bit_length(), 2)
@@ -127,18 +148,23 @@ class Online:
         self._form, self._room, self._outputs, self.classes = form, room, outputs, classes
         self._learner, self._model, self.tasks = learner, model, self.tasks + 1
 
-    def predict(self, data: Any, pairs: Any = None) -> Float[np.ndarray, "targets outputs"]:
+    def predict(
+        self, data: Any, *, senders: Any = None, receivers: Any = None
+    ) -> Float[np.ndarray, "targets outputs"]:
         """The outputs, with a column for each of `classes`. No label is read.
 
-        A learner of edges predicts for `pairs`, (senders, receivers), or for the graph's edges.
+        A learner of edges predicts for `senders` and `receivers`, or for the graph's edges.
         """
-        model, found = self.model, labelled(*_unlabelled(data, self._form["level"]))
+        model, level, pairs = self.model, self._form["level"], None
+        found = labelled(_unlabelled(data), None)
+        if level == "edge" and found.level == "vertex":
+            found = found.replace(y=found.fields["senders"])._replace(level=level)
         self._checked(found, labels=False)
-        if pairs is not None:
-            if found.level != "edge":
-                raise InputError(f"pairs is for a learner of edges, not of each {found.level}.")
+        if senders is not None or receivers is not None:
+            if level != "edge":
+                raise InputError(f"senders and receivers are for edges; this learns each {level}.")
             blank = dict(x=np.ones((found.fields["x"].shape[0], 1)), y=found.fields["present"] > 0)
-            checked = check_arrays(*pairs, blank)
+            checked = check_arrays(senders, receivers, blank)
             pairs = checked["senders"], checked["receivers"]
         y = np.zeros((len(found.y if pairs is None else pairs[0]), 1))
         process = Padded(found, y, {}, False, self._room.holding(found, len(y)), pairs)
@@ -146,9 +172,9 @@ class Online:
             outputs = np.asarray(_outputs(model, process))[: len(y)]
         return outputs[:, : len(self.classes)] if self._form["classes"] else outputs
 
-    def classify(self, data: Any, pairs: Any = None) -> Int[np.ndarray, " targets"]:
+    def classify(self, data: Any, **pairs: Any) -> Int[np.ndarray, " targets"]:
         """The likeliest of the labels met so far."""
-        outputs = self.predict(data, pairs)
+        outputs = self.predict(data, **pairs)
         if not self._form["classes"]:
             raise InputError("The targets are real numbers, not classes; use predict.")
         return self.classes[outputs.argmax(1)]
@@ -239,12 +265,13 @@ def _grown(fresh: Any, old: Arrays) -> Any:
     return from_arrays(fresh, arrays, "The learner so far")
 
 
-def _unlabelled(data: Any, level: str) -> tuple[Any, Any]:
-    """The data with blank labels, and blank labels for its edges if they need them."""
-    if isinstance(data, list):
-        blank = dict(y=np.array([-1]))
-        return [g._replace(globals=blank) if hasattr(g, "globals") else g for g in data], None
-    return data, np.full(len(getattr(data, "senders", ())), -1) if level == "edge" else None
+def _unlabelled(data: Any) -> Any:
+    """A list's graphs need labels, if only blank ones."""
+    if not isinstance(data, list):
+        return data
+    return [
+        g._replace(globals=dict(y=np.array([-1]))) if hasattr(g, "globals") else g for g in data
+    ]
 
 
 @eqx.filter_jit
@@ -253,7 +280,7 @@ def _outputs(model: Model, process: Padded) -> Float[Array, "targets outputs"]:
 
 
 def _width(model: Model, process: Padded) -> int:
-    return eqx.filter_eval_shape(_outputs, model, process).shape[1]
+    return first_outputs(process, model)[1].shape[-1]
 
 
 @eqx.filter_jit

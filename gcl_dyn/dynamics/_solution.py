@@ -121,6 +121,13 @@ class Solution(eqx.Module):
         """Entry (i, j) is the score on task j after task i. The tasks are the path's pieces."""
         return self._matrices(metric)[choice("split", split, self.scores)][1:]
 
+    def final_performance(
+        self, split: str = "test", metric: str | None = None
+    ) -> Float[Any, " tasks"]:
+        """The last row of `performance`, for one pass a task."""
+        tasks = np.arange(self.recipe.process.pieces)
+        return self._scores(tasks[-1:], tasks[None], metric)[choice("split", split, self.scores)][0]
+
     def forecast(self, split: str = "train", metric: str | None = None) -> Float[Any, " tasks"]:
         """The score on each task just before learning it.
 
@@ -152,8 +159,13 @@ class Solution(eqx.Module):
         metric = metrics.chosen(
             metric or self.recipe.metric, self.recipe.process.outline.classes, False
         )
-        course = self.course if self.course.whole else self.dense_course()
-        rows = np.append(np.flatnonzero(np.diff(course.schedule.pieces, append=-1)), -1)[learnt]
+        ends = np.append(np.flatnonzero(np.diff(self.course.schedule.pieces, append=-1)), -1)[
+            learnt
+        ]
+        course = (
+            self.course if np.isin(ends, (-1, *self.course.kept)).all() else self.dense_course()
+        )
+        rows = np.where(ends < 0, -1, np.searchsorted(course.kept, ends))
         where = (np.asarray(a, np.int32) for a in (rows, np.maximum(learnt, 0), tasks))
         with jax.default_matmul_precision(PRECISION):
             found = score_tasks(

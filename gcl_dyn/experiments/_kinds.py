@@ -153,7 +153,8 @@ KINDS: dict[str, dict[Any, Kind]] = {
             name: Kind(network, SHAPES, _HEAD, dict(hidden=[32]))
             for name, network in _NETWORKS.items()
         },
-        "sgc": Kind(models.SGC, SHAPES, _HEAD),
+        # As a default, and not a key of a preset, zeros cannot outlive a change to a deep model.
+        "sgc": Kind(models.SGC, SHAPES, _HEAD, dict(init="zeros")),
     },
     "head": {None: Kind(None, extra=dict(width=Key(int, 32)) | _HEAD_KEYS)},
     "cost": {None: Kind(Cost)},

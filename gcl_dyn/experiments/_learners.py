@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._errors import InputError
 from ._kinds import Table
 from ._load import Source, changed, flattened, parsed, tables_of
@@ -34,7 +36,7 @@ def candidates(
         raise InputError("learners must hold a table for each learner, such as [learners.mine].")
     resolved = resolve(base)
     base["evaluation"] = resolved.get("evaluation", resolved["cost"])
-    names = list(own or _DEFAULT) if names is None else list(names)
+    names = list(own or _DEFAULT) if names is None else np.atleast_1d(names).tolist()
     if not names or len({name.casefold() for name in names}) < len(names):
         raise InputError(f"Name at least one learner, and each only once; got {names}.")
 
@@ -47,12 +49,22 @@ def candidates(
                 f"A learner's name may have letters, digits and ' _+,-'; got {name!r}."
             )
         try:
-            # A built-in learner is a whole method, so it has no penalty but its own.
-            start = {k: v for k, v in base.items() if k != "penalty" or not known.get(name)}
+            start = _bare(base, name) if known.get(name) else base
             found[name] = _expand(start, [dict(each.get(name, {})) for each in (known, own)])
         except InputError as error:
             raise InputError(f"learners.{name}: {error}") from None
     return found
+
+
+def _bare(base: Table, name: str) -> Table:
+    """A built-in learner is a whole method, which keeps only the size of the given memory."""
+    tables = {key: table for key, table in base.items() if key not in ("penalty", "replay")}
+    if "per_class" in base.get("replay", {}):
+        tables["replay"] = dict(per_class=base["replay"]["per_class"])
+    forgetful = ("none", "window", "exponential") if name == "joint" else ("none",)
+    if base.get("cost", {}).get("memory") in forgetful:
+        tables["cost"] = base["cost"] | dict(memory="mean")
+    return tables
 
 
 def _expand(tables: Table, layers: list[Table]) -> list[Candidate]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import InputError, choice
+from ..policies import MOVES
 from ._kinds import KINDS, Table, kind_name
 from ._resolve import resolve
 
@@ -97,6 +98,8 @@ def _parent(tables: Table, names: tuple[str, ...]) -> Table:
     for depth, name in enumerate(names[:-1], 1):
         if tables.get(name) is None:
             tables[name] = {}
+        elif name in ("radius", "beta") and isinstance(tables[name], int | float):
+            tables[name] = dict.fromkeys(MOVES, tables[name])  # one number is for every move
         tables = tables[name]
         if not isinstance(tables, dict):
             raise InputError(

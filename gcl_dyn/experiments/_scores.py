@@ -22,6 +22,8 @@ def task_scores(result: xarray.Dataset) -> dict[str, np.ndarray]:
         }
         transfer = map(metrics.forward_transfer, matrices, result.untrained_performance.values)
         return found | dict(forward_transfer=np.array(list(transfer)))
+    if "final_performance" in result:
+        return dict(average_performance=_mean(result.final_performance, "task"))
     forecasts = (name for name in result if str(name).endswith("forecast"))
     return {f"late_{name}": _mean(_late(result[name])[1], "task") for name in forecasts}
 
@@ -32,6 +34,8 @@ def headline(result: xarray.Dataset, split: str) -> tuple[str, np.ndarray] | Non
     if matrix in result:
         scores = [metrics.average_performance(each) for each in result[matrix].values]
         return "average_performance", np.array(scores)
+    if (last := matrix.replace("performance", "final_performance")) in result:
+        return "average_performance", _mean(result[last], "task")
     if "forecast" in result:
         return "late_forecast", _mean(_late(result.forecast)[split == "test"], "task")
     if f"{split}_score" in result:

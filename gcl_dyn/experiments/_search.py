@@ -112,7 +112,7 @@ def _record(
 ) -> None:
     name = _SCORES[score or ("tasks" if _SCORES["tasks"] in found else "mean")]
     if name not in found:
-        raise InputError("score = 'tasks' needs a short sequence of tasks. Use 'mean' or 'final'.")
+        raise InputError("score = 'tasks' needs a sequence of tasks. Use 'mean' or 'final'.")
     judged = dict(score=name, metric=str(found.metric.values[0]))
     known = judged if journal.study is None else journal.study.user_attrs
     if name != known["score"] or (found.metric != known["metric"]).any():

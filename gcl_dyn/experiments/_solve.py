@@ -126,8 +126,13 @@ def _dataset(solution: dynamics.Solution, output: Table) -> xarray.Dataset:
         seen = np.asarray(course.problem.seen)[course.schedule.pieces[course.index[0]]]
         result["seen"] = ("t", "output"), seen.astype(np.int8)
     process = solution.recipe.process
-    if process.outline.disjoint and "test" in solution.scores and "performance" not in result:
-        result = result.assign(solution.task_scores())  # too many tasks for the default
+    if process.outline.hold and "test" in solution.scores and "performance" not in result:
+        if process.outline.disjoint and solution.course.whole:  # a row takes only one pass
+            result = result.assign(solution.task_scores())
+        else:
+            for split in process.outline.splits:
+                name = f"{split}_final_performance".removeprefix("test_")
+                result[name] = "task", solution.final_performance(split)
     # Without held-out data, a forecast is the only fair score; a thinned stream cannot give it.
     if solution.forecasts and len(solution.scores) == 1 and solution.course.whole:
         result["forecast"] = "task", solution.forecast()

@@ -88,9 +88,12 @@ class AbstractTasks(AbstractProcess):
             x=stored_features(self.scaling(x)),
             **{name: to_device(array.astype(float)) for name, array in arrays.items()},
         )
+        order = plan.order
+        if data.names is not None:
+            order = data.names if order is None else data.names[order]
         self.task, self.target_ids, self.vertex_ids, self.order = jax.tree.map(
             lambda ids: to_device(ids.astype(np.int32)),
-            (task[targets], targets, vertices, plan.order),
+            (task[targets], targets, vertices, order),
         )
         disjoint = not between and data.level != "edge"
         shown = () if future else ("phi", "present") if data.level == "edge" else ("present",)

@@ -21,12 +21,14 @@ class Labelled(NamedTuple):
     """The checked `fields` of one graph, in which `y` and the splits have a row for each target.
 
     `sizes` holds the vertex and edge counts of a list of graphs, and `about` their `globals`.
+    `names` has the data's own value for each class, where that is not its number.
     """
 
     level: str
     fields: dict[str, Any]
     about: list[Any]
     sizes: Int[np.ndarray, "2 graphs"] | None = None
+    names: np.ndarray | None = None
 
     @property
     def y(self) -> np.ndarray:
@@ -101,7 +103,8 @@ def labelled(data: Any, edge_y: Labels | None, regression: bool = False) -> Labe
                 f"edge_y is a column that holds {value}, but classes are whole numbers. For real "
                 "targets use regression=True, with time or domain increments."
             )
-        y = np.unique(y, return_inverse=True)[1]
+        names, y = np.unique(y, return_inverse=True)
+        rest = rest._replace(names=names)
     if y.shape[:1] != fields["senders"].shape or not len(y):
         raise InputError(
             f"edge_y must have a row for each of the {len(fields['senders']):,} edges, and there "

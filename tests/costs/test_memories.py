@@ -186,3 +186,15 @@ def test_distillation_is_least_at_the_teacher():
     soft = np.asarray(jax.nn.softmax(E @ W / 2))[TRAIN]
     assert value == pytest.approx(-3 * (soft * np.log(soft)).sum(1).mean())
     np.testing.assert_allclose(slope.weight, 0, atol=1e-14)
+
+
+def test_a_reservoir_that_gains_room_still_refuses_what_is_below_its_threshold():
+    replay = gcl.Reservoir(6)
+
+    @jax.jit
+    def absorbed(threshold):
+        memory = eqx.tree_at(lambda m: m.threshold, replay.empty(SCENE), threshold[None])
+        return replay.absorb(memory, SCENE, ZERO, ONE).rows
+
+    priority = absorbed(ZERO).priority
+    assert ((absorbed(priority[0, 3]).share > 0) == (priority >= priority[0, 3])).all()

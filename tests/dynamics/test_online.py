@@ -83,4 +83,19 @@ def test_it_learns_edges():
 
     graph, online = task([0, 1], 12), gcl.Online(classifier, gcl.Cost(memory="none"), solver=SOLVER)
     online.learn(graph, edge_y=graph.nodes["y"] + 5)
-    assert online.classify(graph, ([0, 1], [2, 3])).tolist() == [5, 6]
+    assert online.classify(graph, senders=[0, 1], receivers=[2, 3]).tolist() == [5, 6]
+    with pytest.raises(gcl.InputError, match="not name a column"):
+        online.learn(graph, edge_y=0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (dict(model=gcl.models.GCN), "function such as"),
+        (dict(model=network(3, 2)), "takes 3 features"),
+        (dict(model=network, cost=gcl.Cost(), penalty=gcl.EWC()), "penalty alone"),
+    ],
+)
+def test_mistakes_are_named(arguments, message):
+    with pytest.raises(gcl.InputError, match=message):
+        gcl.Online(**arguments).learn(task([0, 1], 12))

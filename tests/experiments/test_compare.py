@@ -10,6 +10,7 @@ import gcl_dyn as gcl
 from gcl_dyn import experiments
 from gcl_dyn.cli import main
 from gcl_dyn.experiments._learners import candidates
+from gcl_dyn.experiments._scores import headline
 
 FILE = """
 preset = "class-incremental"
@@ -109,3 +110,27 @@ def test_every_built_in_learner_builds_on_the_same_stream(folder):
 def test_mistakes_are_named(folder, settings, names, message):
     with pytest.raises(gcl.InputError, match=message):
         candidates(folder / "study.toml", settings, names)
+
+
+def test_a_built_in_learner_is_what_its_name_says(folder):
+    base = ["cost.memory=window", "replay.kind=er-gnn", "replay.rule=influence", "penalty.kind=ewc"]
+    found = candidates(folder / "study.toml", base, ["joint", "replay"])
+    joint, replay = (each[0].experiment for each in found.values())
+    assert joint["cost"]["memory"] == "mean" and "penalty" not in joint
+    assert (replay["replay"]["rule"], replay["replay"]["hops"]) == ("random", None)
+
+
+def test_the_preset_survives_natural_changes():
+    changes = ["process.path=x", "model.kind=gcn", "policy.radius.features=0.3"]
+    experiment = experiments.load("class-incremental", changes)
+    assert experiment["model"]["init"] == "glorot"  # from zeros a hidden layer never learns
+    assert experiment["policy"]["radius"]["features"] == 0.3
+
+
+def test_a_long_stream_is_judged_on_all_its_pieces(folder, monkeypatch):
+    monkeypatch.setattr("gcl_dyn.dynamics._solution._MOST_TASKS", 2)
+    changes = ["process.kind=class-stream", "process.pieces=4", "process.overlap=0.01", "seeds=1"]
+    found = candidates(folder / "study.toml", changes, "fine-tuning")
+    result = experiments.solve(found["fine-tuning"][0].experiment)
+    assert "performance" not in result and result.test_score[1:].mean() > 0.9
+    assert headline(result, "test")[1] < 0.7 > headline(result, "validation")[1]

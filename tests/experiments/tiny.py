@@ -12,6 +12,7 @@ seeds = 2
 path = "graph.npz"
 [model]
 kind = "sgc"
+init = "glorot"
 [cost]
 loss = "squared"
 memory = "none"
