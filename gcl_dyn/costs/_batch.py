@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from .._arrays import Scalar, add, squared_norm, stream
-from ..graphs import Frame, squared_rows
+from ..graphs import Frame, dense, squared_rows
 from ..models import Model, with_dropout
 from ._losses import Loss
 from ._samples import Augmentation, Excerpt, Samples
@@ -108,7 +108,7 @@ class Group(eqx.Module):
         samples = self.samples
         frame = samples.path.frame(samples.pieces[0], samples.times[0])
         rows = jax.random.randint(key, frame.present.shape, 0, len(self.noise), "int32")
-        path = Excerpt(frame.replace(x=frame.x + self.noise[rows]))
+        path = Excerpt(frame.replace(x=dense(frame.x) + self.noise[rows]))
         return replace(self, samples=replace(samples, path=path, stored=None))
 
     def losses(self, model: Model, loss: Loss) -> Float[Array, " graphs"]:

@@ -68,13 +68,10 @@ class GraphCopies(eqx.Module):
         vertices, edges = (r.padded(s.largest) for r, s in zip(runs, graphs.sizes, strict=True))
         ends = _rows(jnp.stack([topology.senders, topology.receivers], 1), edges)
         ends = (ends - runs[0].starts[:, None, None]) * (edges >= 0)[..., None]
-        return GraphCopies(
-            *(_rows(field, vertices) for field in (dense(frame.x), frame.present)),
-            *(_rows(field, edges) for field in (frame.phi, frame.edge_x)),
-            ends.astype("int32"),
-            jnp.stack([run.counts for run in runs], 1),
-            graphs.sizes,
-        )
+        x, present = (_rows(field, vertices) for field in (dense(frame.x), frame.present))
+        phi, edge_x = (_rows(field, edges) for field in (frame.phi, frame.edge_x))
+        counts = jnp.stack([run.counts for run in runs], 1)
+        return GraphCopies(x, present, phi, edge_x, ends.astype("int32"), counts, graphs.sizes)
 
     def group(self, model: Model, y: Array, weights: Array) -> Group:
         room, numbers = (self.present.size, self.phi.size), jnp.arange(len(y), dtype="int32")

@@ -179,7 +179,7 @@ def offered(copies: Copies, y: Array, share: Array, priority: Array, *span: Scal
         return jnp.where((share > 0).reshape(share.shape + (1,) * (leaf.ndim - 2)), leaf, 0)
 
     start, end = (jnp.full_like(share, time) for time in span)
-    return Rows(*jax.tree.map(arranged, (copies, y)), share, start, end, priority)
+    return Rows(jax.tree.map(arranged, copies), arranged(y), share, start, end, priority)
 
 
 def _joined(first: Any, second: Any, axis: int) -> Any:

@@ -109,9 +109,9 @@ class _Source(eqx.Module):
             edges = graphs[packing.edge_graph], packing.edges
             # In the rare batch that overflows, the first graphs stand in for the last.
             weights = divide(weights * size, packing.fit.sum().astype(weights.dtype))
-            fields = (self._read(name, *edges) for name in ("phi", "edge_x"))
-            present = self._read("present", *vertices)
-            group = packed_group(packing, self._features(*vertices), *fields, present, y, weights)
+            phi, edge_x = (self._read(name, *edges) for name in ("phi", "edge_x"))
+            x, present = self._features(*vertices), self._read("present", *vertices)
+            group = packed_group(packing, x, phi, edge_x, present, y, weights)
         # The group keeps its total weight apart, where a policy may look for it.
         total = self.group.weights.sum()
         group = replace(group.emphasised(divide(1, total)), weights=total[None])

@@ -232,7 +232,7 @@ class Online:
         if y.ndim == 1:
             classes = np.append(classes, np.setdiff1d(y[masks["train"] > 0], classes))
             y = y[:, None] == classes
-        return np.where(sum(masks.values())[:, None] > 0, y, 0), masks, classes
+        return np.where(np.any(list(masks.values()), 0)[:, None], y, 0), masks, classes
 
     def _state(self) -> Arrays:
         if isinstance(self._learner, Learner):
@@ -285,7 +285,8 @@ def _width(model: Model, process: Padded) -> int:
 
 @eqx.filter_jit
 def _learn(method: Method, learner: Learner) -> tuple[Learner, Model]:
-    learner = method.advance(learner, Segment(jnp.int32(0), *jnp.arange(2.0), jnp.ones(1)))[0]
+    segment = Segment(jnp.int32(0), jnp.zeros(()), jnp.ones(()), jnp.ones(1))
+    learner = method.advance(learner, segment)[0]
     if (memory := learner.memory) is not None:  # every task is learnt from 0 to 1
         rows = replace(memory.rows, start=memory.rows.start - 1, end=memory.rows.end - 1)
         learner = learner._replace(memory=replace(memory, rows=rows))

@@ -166,11 +166,10 @@ class Solution(eqx.Module):
             self.course if np.isin(ends, (-1, *self.course.kept)).all() else self.dense_course()
         )
         rows = np.where(ends < 0, -1, np.searchsorted(course.kept, ends))
-        where = (np.asarray(a, np.int32) for a in (rows, np.maximum(learnt, 0), tasks))
+        rows, after, tasks = (a.astype(np.int32) for a in (rows, np.maximum(learnt, 0), tasks))
+        weights, status = course.record.end.weights, self.outcome.status
         with jax.default_matmul_precision(PRECISION):
-            found = score_tasks(
-                course.problem, course.record.end.weights, *where, self.outcome.status, metric
-            )
+            found = score_tasks(course.problem, weights, rows, after, tasks, status, metric)
         return found if traced(found) else jax.device_get(found)
 
     @property

@@ -85,8 +85,8 @@ def solve(
     policy = Descent() if policy is None else policy
     integrator = Integrator.of(solver, rtol, atol, max_steps, steps is not None, adjoint)
     learner = dict(model=model, cost=cost, policy=policy, replay=replay, penalty=penalty)
-    options = dict(evaluation=evaluation, integrator=integrator, steps=steps, metric=metric)
-    recipe = Recipe.of(process, **learner, **options)
+    options = dict(evaluation=evaluation, integrator=integrator)
+    recipe = Recipe.of(process, steps=steps, metric=metric, **learner, **options)
     if checkpoint is not None and not isinstance(policy, AbstractPolicy):
         raise InputError(f"{type(policy).__name__} has no learner to save; drop checkpoint.")
     tight = quadrature is None and rtol < _TIGHT and not process.outline.hold

@@ -151,7 +151,7 @@ def unpack(graph: Any, level: str) -> tuple[Topology, Features, Array, Array, Ar
     if not isinstance(nodes, Mapping):
         nodes = dict(x=nodes)
         edges = None if edges is None else dict(phi=edges[:, 0], edge_x=edges[:, 1:])
-    vertices = np.shape(nodes.get("x"))[:1]
+    vertices = np.shape(nodes.get("x", ()))[:1]
     given = dict(x=nodes.get("x"), present=nodes.get("present"), y=np.full(vertices, -1))
     fields = check_arrays(graph.senders, graph.receivers, given | dict(edges or {}))
     x, ends, targets = fields["x"], (fields["senders"], fields["receivers"]), None
