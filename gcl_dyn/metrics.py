@@ -117,6 +117,11 @@ METRICS = {
 }
 
 
+def is_error(label: str) -> bool:
+    """Whether lower is better for the metric with this label."""
+    return any(metric.label == label and not metric.classes for metric in METRICS.values())
+
+
 def chosen(name: str | None, classes: bool, ranked: bool) -> str:
     """The checked name of a metric, or the default for such targets."""
     if name is None:
@@ -160,6 +165,14 @@ def forward_transfer(matrix: Matrix, untrained: Float[np.ndarray, " tasks"]) -> 
 def learning_curve(matrix: Matrix) -> Float[np.ndarray, " tasks"]:
     """After each task, the average performance on the tasks so far."""
     return np.array([_known_mean(row[: i + 1], np.nan) for i, row in enumerate(matrix)])
+
+
+def time_mean(scores: Float[np.ndarray, "runs t"], times: np.ndarray) -> np.ndarray:
+    """Each score stands for the time since the one before, so extra save times do not bias it."""
+    spans = np.diff(times, prepend=times[0]) if len(times) > 1 else np.ones(1)
+    spans = np.isfinite(scores) * spans
+    total = spans.sum(1)
+    return np.nansum(scores * spans, 1) / np.where(total > 0, total, np.nan)
 
 
 def interval(values: Any, level: float = 0.95) -> float:

@@ -11,11 +11,10 @@ from jaxtyping import Array, Bool
 from .. import metrics
 from .._arrays import take
 from ..costs import Quadrature
-from ..dynamics import Solution
+from ..dynamics import MOST_TASKS, Solution
 from ..processes import Clock
 
 _SERIES = "value", "cost", "generalisation", "forgetting", "loss"
-_MOST_TASKS = 64  # unless they are disjoint: a performance matrix takes a pass for each entry
 _UNLABELLED = "No target ever has a training label: check y, train and present."
 
 
@@ -44,12 +43,14 @@ def digest(solution: Solution, wanted: Wanted) -> Digest:
     variables |= {f"{split}_score": score for split, score in solution.scores.items()}
     if wanted.weights:
         variables["weights"] = solution.weights
-    whole = process.outline.disjoint or process.pieces <= _MOST_TASKS
+    whole = process.outline.disjoint or process.pieces <= MOST_TASKS
     for split in wanted.performance if process.outline.hold else ():
         if split in solution.scores:
             kind = "performance" if whole else "final_performance"
             # As in the result of one run, the plain name is for test data.
             variables[f"{split}_{kind}".removeprefix("test_")] = getattr(solution, kind)(split)
+    if wanted.performance and solution.forecasts and len(solution.scores) == 1:
+        variables["forecast"] = solution.forecast()
     timeline = solution.course.problem.timeline
     return Digest(
         variables,
@@ -80,9 +81,11 @@ def dataset(found: Digest, members: np.ndarray) -> xarray.Dataset:
             for average in (metrics.average_performance, metrics.average_forgetting):
                 each = [average(matrix) for matrix in values]
                 variables[name.removesuffix("performance") + average.__name__] = "member", each
+        elif name == "forecast":
+            axes = ("task",)
         elif name.endswith("_score"):
             variables[f"final_{name}"] = "member", values[:, -1]
-            variables[f"mean_{name}"] = "member", _time_mean(values, times)
+            variables[f"mean_{name}"] = "member", metrics.time_mean(values, times)
         variables[name] = ("member", *axes), values
 
     bound = np.where(found.converged, "", " (upper bound)" * (found.policy == "Optimal"))
@@ -103,11 +106,3 @@ def _failure(one: Digest) -> str:
     if not one.labelled:
         return _UNLABELLED
     return one.outcome.message(one.clock.origin) if one.outcome.status else ""
-
-
-def _time_mean(scores: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Each score stands for the time since the one before, so extra save times do not bias it."""
-    spans = np.diff(times, prepend=times[0]) if len(times) > 1 else np.ones(1)
-    spans = np.isfinite(scores) * spans
-    total = spans.sum(1)
-    return np.nansum(scores * spans, 1) / np.where(total > 0, total, np.nan)

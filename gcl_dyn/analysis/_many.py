@@ -15,6 +15,7 @@ from .._arrays import take
 from .._errors import InputError, choice, count, flag
 from ..dynamics import GCLTerm, Status, solve
 from ..graphs import SPLITS
+from ..policies import Optimal
 from ._digest import Digest, Wanted, dataset, digest
 from ._lanes import Form, Lanes
 
@@ -71,6 +72,12 @@ def solve_many(
     for i, member in enumerate(checked):
         groups.setdefault(Form.of(member), []).append(i)
 
+    for first, *_ in groups.values() if len(groups) > 1 else ():
+        try:  # a mistake in the last group should not wait for the others
+            eqx.filter_eval_shape(_solver(wanted), checked[first])
+        except InputError as error:
+            raise InputError(f"Member {first}: {error}") from None
+
     parts, done = list(earlier), [i for part in earlier for i in part.member.values]
     bar = dict(total=len(checked), initial=len(done), unit="member", disable=not progress)
     with tqdm(desc="solving", leave=False, **bar) as shown:  # pyright: ignore
@@ -101,6 +108,8 @@ def _checked(member: Any) -> Arguments:
     if getattr(member.get("policy"), "bound", None) is not None:
         # A trace would not see initial weights that lie outside the bound.
         GCLTerm(member["process"], member["model"], member.get("cost"), member["policy"])
+    if isinstance(member.get("policy"), Optimal) and getattr(member.get("cost"), "ridge", 1) == 0:
+        jax.eval_shape(lambda: solve(**member, throw=False).value)  # nor a singular cost
     # Save times and tolerances are read on the host, so they must not be traced.
     return {name: a.tolist() if eqx.is_array(a) else a for name, a in member.items()}
 
@@ -143,6 +152,8 @@ def _chunks(
 
 
 def _replace(found: Digest, where: Any, fresh: Digest) -> None:
-    old, new = (jax.tree.leaves((d.variables, d.outcome, d.converged)) for d in (found, fresh))
+    for name, values in found.variables.items():
+        values[where] = fresh.variables.get(name, np.nan)  # a solve that failed has no terms
+    old, new = (jax.tree.leaves((d.outcome, d.converged)) for d in (found, fresh))
     for target, source in zip(old, new, strict=True):
         target[where] = source

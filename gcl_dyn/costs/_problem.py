@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float
 from .._arrays import Scalar, cast, traced
 from .._errors import InputError
 from ..graphs import FIELDS, Frame, SparseMatrix, dense
-from ..models import AbstractConvolution, Model, call
+from ..models import AbstractConvolution, Model, call, dropouts
 from ..processes import AbstractProcess, Index
 from ._batch import Batch, Group, Parameters, Scales
 from ._cost import Cost, Timeline
@@ -74,13 +74,17 @@ class Problem(eqx.Module):
         quadrature: Quadrature | None = None,
         *,
         store: tuple[Cost, ...] | None = None,
+        prune: bool = True,
     ) -> "Problem":
         """Check that the parts fit, and prepare the past if a cost (in `store`) looks back."""
         frame = _check(process, model, costs)
         pattern = _sparse_pattern(process) if isinstance(frame.x, SparseMatrix) else None
         quadrature = Quadrature.of(process) if quadrature is None else quadrature
         _check_quadrature(process, quadrature)
-        layout = Layout.pruned(process, model, pattern)
+        # Random draws go by row, and must be the same under a trace, which cannot prune.
+        layout = Layout(process.topology, feature_pattern=pattern)
+        if prune and not dropouts(model):
+            layout = Layout.pruned(process, model, pattern)
         looks_back = any(cost.memory != "none" for cost in store or costs)
         prepared = _prepare(process, model, layout, quadrature, looks_back)
         times, pieces, stored, chunk_size, timeline, seen, initial, valid = prepared

@@ -7,7 +7,7 @@ from ._displaced import Displaced, jump
 from ._integrator import PRECISION, Status
 from ._online import Online
 from ._shifts import shifts
-from ._solution import Solution
+from ._solution import MOST_TASKS, Solution
 from ._solve import checked, costates, fulfil, solve
 from ._stackelberg import Stackelberg
 from ._term import GCLTerm, State, state_norm
@@ -16,6 +16,7 @@ from ._trajectory import AbstractTrajectory, Held, Trajectory
 from ._value import ValueTerm
 
 __all__ = [
+    "MOST_TASKS",
     "PARTS",
     "PRECISION",
     "AbstractTrajectory",

@@ -59,7 +59,7 @@ def run(
     quadrature: Quadrature,
     saves: np.ndarray,
     dense_steps: int | None,
-    watch: Watch = Watch(),  # noqa: B008 (a tuple)
+    watch: Watch | None = None,
     best: Optimum | None = None,
 ) -> Course:
     process, model, policy, schedule = recipe.process, recipe.model, recipe.policy, recipe.schedule
@@ -72,7 +72,7 @@ def run(
         dense = dense_steps if recipe.flows else None
         method = Method(term, recipe.integrator, recipe.replay, recipe.penalty, dense)
         kept = np.ones(len(schedule), bool) if dense_steps else _kept(method, schedule, index[0])
-        learner, record = traverse(method, segments, kept, watch)
+        learner, record = traverse(method, segments, kept, watch or Watch())
         trajectory = None
         if not recipe.flows and kept.all():
             trajectory = Held(schedule.cuts, term.problem.initial, record.end.weights)

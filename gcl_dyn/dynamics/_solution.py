@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 Series = Float[Array, " t"]
 SERIES = "value", "cost", "generalisation", "forgetting", "loss", "weights"
-_MOST_TASKS = 64  # in a performance matrix that nobody asked for: it takes a pass for each entry
+MOST_TASKS = 64  # in a performance matrix that nobody asked for: it takes a pass for each entry
 _LAST_AXES = dict(weights="parameter", x="feature", y="output", edge_x="edge_feature")
 
 
@@ -180,7 +180,7 @@ class Solution(eqx.Module):
     def has_tasks(self) -> bool:
         """Whether this is a sequence of tasks with test data, short enough to report by default."""
         process = self.recipe.process
-        return process.outline.hold and "test" in self.scores and process.pieces <= _MOST_TASKS
+        return process.outline.hold and "test" in self.scores and process.pieces <= MOST_TASKS
 
     def to_xarray(self, **more: Any) -> "xarray.Dataset":
         """All series along `t`, in the data's own time, with any `more` that is given by name."""

@@ -117,7 +117,7 @@ def fulfil(
     saves: np.ndarray,
     *,
     dense: bool,
-    watch: Watch = Watch(),  # noqa: B008 (a tuple)
+    watch: Watch | None = None,
 ) -> Solution:
     """Solve, and solve again while the dense output is too short or the quadrature too coarse."""
     integrator, refinements = recipe.integrator, 0

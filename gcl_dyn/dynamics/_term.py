@@ -113,9 +113,8 @@ class GCLTerm(AbstractTaskTerm):
                 f"policy must be a field, such as Descent or Game; got {type(policy).__name__}."
             )
         costs = (cost,) if evaluation is None else (cost, evaluation)
-        problem = Problem.of(
-            process, model, costs, quadrature, store=costs[-1:] if replayed else costs
-        )
+        store, random = costs[-1:] if replayed else costs, getattr(policy, "key", None) is not None
+        problem = Problem.of(process, model, costs, quadrature, store=store, prune=not random)
         self.problem = problem
         self.cost, self.policy, self.evaluation = cast((cost, policy, evaluation), problem.dtype)
         if policy.bound is not None and not traced((policy.bound, problem.initial)):
@@ -165,7 +164,7 @@ class GCLTerm(AbstractTaskTerm):
 
 @eqx.filter_jit
 def _field(term: GCLTerm, t: Scalar, context: Context, weights: Vector) -> State:
-    # Compiled on its own because Diffrax traces a field several times, and this traces it once.
+    # Compiled on its own because a solver traces a field several times, and this traces it once.
     problem, parameters = term.problem, term.problem.parameters(weights)
     cost, gradient = term.policy.gradient(problem.batch(term.cost, t, context), parameters)
     if any(part is not None for part in (term.evaluation, context.memory, context.penalty)):

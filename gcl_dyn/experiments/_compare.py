@@ -19,12 +19,13 @@ from .._errors import InputError, SolveError, choice, count
 from .._files import FORMAT_VERSION, claimed, write
 from ._build import build, precision, read
 from ._folder import run
-from ._learners import Candidate, candidates
+from ._learners import SHARED, Candidate, candidates
 from ._load import Source
 from ._scores import curve, headline, task_scores
 from ._solve import solve
 from ._store import fingerprint_of, netcdf, open_result, png
 
+_FILES = "scores.nc", "table.csv", "comparison.png"
 _COMPILED = 8  # learners whose executables are kept: a process may hold only so many memory maps
 
 
@@ -54,12 +55,15 @@ def compare(
         for name, each in found.items():  # a mistake in the last should not wait for the others
             with _naming(name):
                 build(each[0].experiment, data=data)
+        shared = fingerprint_of(first, data, SHARED)
 
     rows = []
     with claimed(folder):
+        if not overwrite:
+            _refuse_another(folder, shared)
         for i, name in enumerate(tqdm(found, "learners", leave=False, disable=not progress), 1):
             with _naming(name):
-                best = _tuned(found[name], data, seeds, folder / f"{name}.tuning.json")
+                best = _tuned(found[name], data, seeds, folder / name)
                 run(best.experiment, folder / name, overwrite=overwrite, progress=progress)
                 rows.append(_row(open_result(folder / name), best))
             if i % _COMPILED == 0:
@@ -68,15 +72,19 @@ def compare(
         result = result.assign_coords(learner=list(found))
         score = result[result.attrs["score"]]
         result["gain"] = score - score.sel(learner=against, drop=True)
-        result.attrs |= dict(against=against, format_version=FORMAT_VERSION)
-        contents = {"scores.nc": netcdf(result), "table.csv": _frame(result).to_csv().encode()}
-        write(folder, contents | {"comparison.png": png(plot.comparison_figure(result))})
+        result.attrs |= dict(against=against, format_version=FORMAT_VERSION, fingerprint=shared)
+        contents = (
+            netcdf(result),
+            _frame(result).to_csv().encode(),
+            png(plot.comparison_figure(result)),
+        )
+        write(folder, dict(zip(_FILES, contents, strict=True)))
     return result
 
 
 def table(comparison: xarray.Dataset) -> str:
     """Markdown: means over the seeds, with 95% confidence intervals. Shares are in points."""
-    frame, scale = _frame(comparison), 1 if "error" in comparison.attrs["metric"] else 100
+    frame, scale = _frame(comparison), 1 if metrics.is_error(comparison.attrs["metric"]) else 100
     columns = {"learner": list(frame.index)}
     for name in (name for name in frame if f"{name}_interval" in frame):
         form = ("+" if name == "gain" else "") + (".1f" if scale == 100 else ".4g")
@@ -91,6 +99,21 @@ def table(comparison: xarray.Dataset) -> str:
     shown = [[name, *cells] for name, cells in columns.items() if any(cells)]
     lines = [" | ".join(row) for row in zip(*(_aligned(column) for column in shown), strict=True)]
     return "\n".join(f"| {line} |" for line in lines)
+
+
+def _refuse_another(folder: Path, shared: str) -> None:
+    """Other learners on the same streams may replace the table, since their runs all stay."""
+    present = [name for name in _FILES if (folder / name).exists()]
+    known = _FILES[0] in present and open_result(folder / _FILES[0]).attrs.get("fingerprint")
+    if present and known != shared:
+        raise InputError(
+            f"{folder} holds another comparison ({', '.join(present)}). Choose another --out, or "
+            "add --overwrite to replace that."
+        )
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 def _aligned(column: list[str]) -> list[str]:
@@ -123,19 +146,16 @@ def _row(result: xarray.Dataset, learner: Candidate) -> xarray.Dataset:
     return xarray.Dataset(variables, dict(seed=seeds), about)
 
 
-def _tuned(found: list[Candidate], data: Any, seeds: int, file: Path) -> Candidate:
+def _tuned(found: list[Candidate], data: Any, seeds: int, learner: Path) -> Candidate:
     """The candidate that is best on validation data. The scores are kept, to resume from."""
     if len(found) == 1:
         return found[0]
     trials = [each.experiment | dict(seeds=min(seeds, each.experiment["seeds"])) for each in found]
     with precision(trials[0]):
-        identity = json.dumps([fingerprint_of(trials[0], data), [each.setting for each in found]])
-    record: dict[str, Any] = dict(
-        fingerprint=hashlib.sha256(identity.encode()).hexdigest(), trials=[]
-    )
+        identity = _digest(fingerprint_of(trials[0], data), [each.setting for each in found])
+    file, record = Path(f"{learner}.tuning-{identity[:12]}.json"), dict(trials=[])
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):  # it is only a shortcut
-        saved = json.loads(file.read_bytes())
-        record = saved if saved["fingerprint"] == record["fingerprint"] else record
+        record = dict(trials=list(json.loads(file.read_bytes())["trials"]))
     for i in range(len(record["trials"]), len(found)):
         record["trials"].append(dict(setting=found[i].setting, **_validated(trials[i], data)))
         write(file.parent, {file.name: json.dumps(record, indent=2).encode()})
@@ -156,7 +176,7 @@ def _validated(experiment: dict[str, Any], data: Any) -> dict[str, Any]:
     found = headline(result, "validation")
     if found is None or np.isnan(found[1]).any():
         raise InputError("tune needs validation data, and the process has none.")
-    return dict(merit=float(found[1].mean()) * (-1 if "error" in result.attrs["metric"] else 1))
+    return dict(merit=float(found[1].mean()) * (-1 if metrics.is_error(result.metric) else 1))
 
 
 @contextlib.contextmanager

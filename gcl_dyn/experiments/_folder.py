@@ -111,6 +111,7 @@ def _finished(folder: Path, fingerprint: str, experiment: Table) -> dict[str, An
     if present and {str(record.get("fingerprint")) for record in records.values()} != {fingerprint}:
         same = any(record.get("experiment") == experiment for record in records.values())
         what = "this experiment on data that have changed since" if same else "another experiment"
+        what = next((f"a {r['command']}" for r in records.values() if "command" in r), what)
         raise _taken(folder, f"the results of {what} ({', '.join(present)})")
     return records[_SUMMARY] if len(present) == len(_FILES) and len(records) == 2 else None
 

@@ -17,7 +17,7 @@ from ._sweep_settings import options
 
 _KNOWN = Path(__file__).parent / "learners.toml"
 _DEFAULT = ("as-given", "fine-tuning", "replay", "joint")
-_SHARED = ("precision", "seed", "seeds", "process", "evaluation", "output")
+SHARED = ("precision", "seed", "seeds", "process", "evaluation", "output")
 _NAME = re.compile(r"[^\W_]([\w +,-]*[\w+])?")  # safe as a folder and as a spreadsheet's cell
 
 
@@ -76,7 +76,7 @@ def _expand(tables: Table, layers: list[Table]) -> list[Candidate]:
             raise InputError("tune must be a table of keys, each with a list of values.")
         grid = {key: values for key, values in grid.items() if key not in changes}
         grid |= {tuple(".".join(key).split(".")): v for key, v in flattened(tune).items()}
-        for key in (key for key in (*changes, *grid) if key[0] in _SHARED):
+        for key in (key for key in (*changes, *grid) if key[0] in SHARED):
             raise InputError(f"{'.'.join(key)} must be the same for all learners; set it for all.")
         tables = changed(tables, changes)
     keys = [".".join(key) for key in grid]

@@ -39,7 +39,7 @@ def headline(result: xarray.Dataset, split: str) -> tuple[str, np.ndarray] | Non
     if "forecast" in result:
         return "late_forecast", _mean(_late(result.forecast)[split == "test"], "task")
     if f"{split}_score" in result:
-        return "mean_score", _mean(result[f"{split}_score"], "t")
+        return "mean_score", metrics.time_mean(result[f"{split}_score"].values, result.t.values)
     return None
 
 

@@ -14,6 +14,7 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import BaseJournalBackend
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
+from .. import metrics
 from .._errors import InputError
 from .._files import check_format
 
@@ -47,7 +48,7 @@ class Journal(BaseJournalBackend):
 
     def add(self, trials: Sequence[FrozenTrial], attributes: dict[str, Any]) -> None:
         if self.study is None:
-            direction = "minimize" if "error" in attributes["metric"] else "maximize"
+            direction = "minimize" if metrics.is_error(attributes["metric"]) else "maximize"
             with _quietly():
                 self.study = optuna.create_study(
                     storage=self.storage, study_name=_STUDY, direction=direction

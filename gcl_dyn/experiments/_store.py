@@ -4,6 +4,7 @@ import copy
 import hashlib
 import io
 import json
+from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -46,9 +47,9 @@ def read_result(file: Path) -> xarray.Dataset:
         raise InputError(f"{file} is damaged, or not a result: {error}") from None
 
 
-def fingerprint_of(experiment: Table, data: Any) -> str:
-    """Data count by what is read from them, so they may move but not change."""
-    table = settings = copy.deepcopy(experiment)
+def fingerprint_of(experiment: Table, data: Any, tables: Collection[str] | None = None) -> str:
+    """Of all `tables` by default. Data count by what they hold: they may move but not change."""
+    table = settings = copy.deepcopy({name: experiment[name] for name in tables or experiment})
     while table := table.get("process"):
         table.pop("path", None)
         table.get("read", {}).pop("vertices", None)

@@ -52,7 +52,8 @@ class Folder:
 
         def gather() -> list[bytes]:
             files, contents = sorted(self.checkpoint.glob(pattern)), []
-            for file in files or ([] if self.overwrite else self.path.glob(pattern)):
+            finished = pattern in _FILES and not self.overwrite
+            for file in files or (self.path.glob(pattern) if finished else []):
                 try:
                     check(file)
                     contents.append(file.read_bytes())

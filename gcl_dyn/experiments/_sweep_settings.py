@@ -16,11 +16,13 @@ Setting = Mapping[str, Any]
 
 def varied(source: Source, settings: Sequence[str], changes: Sequence[Setting]) -> list[Table]:
     """For each change, the experiment that `run` would solve if it were given with `--set`."""
-    tables = changed(tables_of(source), parsed(settings))
+    tables, fixed = tables_of(source), parsed(settings)
     for key in (key for change in changes for key in change if key in ("seed", "seeds")):
         raise InputError(f"{key} cannot vary, since every setting runs all seeds. Set it.")
     return [
-        load(changed(tables, {tuple(key.split(".")): plain(v) for key, v in change.items()}))
+        load(
+            changed(tables, fixed | {tuple(key.split(".")): plain(v) for key, v in change.items()})
+        )
         for change in changes
     ]
 

@@ -91,3 +91,15 @@ def test_a_function_that_turns_invalid_is_refused_with_the_time():
 
     with pytest.raises(gcl.InputError, match=r"phi at t = 1\.\d+ must be finite and within"):
         gcl.solve(gcl.processes.FromFunction(path, [0, 2]), dense.small_gcn())
+
+
+def test_random_draws_are_not_made_on_a_pruned_graph(monkeypatch):
+    """A trace cannot prune, so a sweep's member would draw other masks than its lone run."""
+    monkeypatch.setattr("gcl_dyn.costs._stack._SMALLEST_PRUNED", 1)
+    process = gcl.processes.Snapshots([0, 1], **dense.random_graphs(0), train=np.arange(7) < 2)
+
+    def pruned(policy=None, **options):
+        term = gcl.GCLTerm(process, dense.small_gcn(**options), policy=policy)
+        return term.problem.history.layout.blocks is not None
+
+    assert pruned() and not pruned(dropout=0.5) and not pruned(gcl.Game(key=jax.random.key(0)))

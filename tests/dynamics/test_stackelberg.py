@@ -105,3 +105,25 @@ def test_progress_changes_nothing(capsys):
     )
     np.testing.assert_allclose(shown.weights, quiet.weights, atol=1e-14)
     assert "solving" in capsys.readouterr().err
+
+
+def test_annealing_follows_the_cosine():
+    solver = gcl.Stackelberg(optax.scale(1.0), 2, anneal=True)  # it ascends, by 1 and then by 1/2
+    cost = gcl.Cost(memory="none", current=1e-30, ridge=1.0)
+    solution = gcl.solve(TASKS, MODEL, cost, solver=solver)
+    np.testing.assert_allclose(solution.weights[1], 2 * 1.5 * solution.weights[0])
+
+
+def test_a_long_stream_keeps_few_weights_and_gives_the_same_answers(monkeypatch):
+    process = gcl.processes.Recurring(dense.drifting(interpolation="hold"), 50)
+    options = dict(replay=gcl.Reservoir(2), solver=gcl.Stackelberg("sgd", 1), save_at=3)
+    judged = gcl.Cost(memory="none")
+    whole = gcl.solve(process, dense.small_gcn(), evaluation=judged, **options)
+    monkeypatch.setattr("gcl_dyn.dynamics._course._KEPT_NUMBERS", 1)
+    thin = gcl.solve(process, dense.small_gcn(), evaluation=judged, **options)
+    assert len(thin.course.record.end.weights) <= 65 < len(whole.course.record.end.weights)
+    for name in ("value", "cost", "weights"):
+        np.testing.assert_allclose(getattr(thin, name), getattr(whole, name), rtol=1e-10)
+    np.testing.assert_allclose(thin.trajectory(7.0), whole.trajectory(7.0), rtol=1e-10)
+    # Each piece lasts 2, and its loss at the held weights is all that L adds up.
+    assert whole.course.record.end.spent[-1] == dense.near(2 * whole.cost[-1], rel=1e-10)

@@ -71,6 +71,8 @@ def test_learners_are_tuned_paired_tabled_and_resumed(folder, capsys, monkeypatc
     assert main(command) == 0 and capsys.readouterr().out == printed
     assert main([*command, "--set", "solver.descent_steps=5"]) == 2
     assert "learners.fine-tuning" in capsys.readouterr().err
+    assert main([*command, "--set", "seeds=2", "--learners", "joint"]) == 2
+    assert "another comparison" in capsys.readouterr().err
 
 
 def test_every_built_in_learner_builds_on_the_same_stream(folder):
@@ -128,7 +130,7 @@ def test_the_preset_survives_natural_changes():
 
 
 def test_a_long_stream_is_judged_on_all_its_pieces(folder, monkeypatch):
-    monkeypatch.setattr("gcl_dyn.dynamics._solution._MOST_TASKS", 2)
+    monkeypatch.setattr("gcl_dyn.dynamics._solution.MOST_TASKS", 2)
     changes = ["process.kind=class-stream", "process.pieces=4", "process.overlap=0.01", "seeds=1"]
     found = candidates(folder / "study.toml", changes, "fine-tuning")
     result = experiments.solve(found["fine-tuning"][0].experiment)
