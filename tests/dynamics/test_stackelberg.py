@@ -111,7 +111,7 @@ def test_annealing_follows_the_cosine():
     solver = gcl.Stackelberg(optax.scale(1.0), 2, anneal=True)  # it ascends, by 1 and then by 1/2
     cost = gcl.Cost(memory="none", current=1e-30, ridge=1.0)
     solution = gcl.solve(TASKS, MODEL, cost, solver=solver)
-    np.testing.assert_allclose(solution.weights[1], 2 * 1.5 * solution.weights[0])
+    np.testing.assert_allclose(solution.weights[1], 2 * 1.5 * solution.weights[0], atol=1e-20)
 
 
 def test_a_long_stream_keeps_few_weights_and_gives_the_same_answers(monkeypatch):

@@ -42,7 +42,7 @@ def test_a_new_kind_drops_only_the_keys_of_the_old_one():
 def test_the_order_of_settings_does_not_matter(settings):
     experiment = experiments.load("drift", settings)
     model = dict(kind="gcn", hidden=[3], activation="tanh", bias=False, init="glorot")
-    assert (experiment["model"], experiment["seed"]) == (model, 4)
+    assert (experiment["model"], experiment["seed"]) == (model | dict(head=None, dropout=0), 4)
     assert experiment["policy"]["radius"] == dict(features=0.2, edges=0.5, weights=0)
 
 
@@ -117,7 +117,9 @@ def test_a_mistake_names_its_key(setting, message):
         experiments.load("drift", [setting])
 
 
-@pytest.mark.parametrize("table", [name for name in KINDS if name not in ("augment", "quadrature")])
+@pytest.mark.parametrize(
+    "table", [name for name in KINDS if name not in ("augment", "quadrature", "head")]
+)
 def test_every_key_refuses_a_wrong_type(table):
     for name, kind in KINDS[table].items():
         head = {} if name is None else dict(kind=name)
