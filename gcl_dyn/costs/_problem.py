@@ -13,10 +13,11 @@ from jaxtyping import Array, Bool, Float
 
 from .._arrays import Scalar, cast, traced
 from .._errors import InputError
-from ..graphs import FIELDS, Frame, SparseMatrix, dense
-from ..models import AbstractConvolution, Model, call, dropouts
+from ..graphs import Frame, SparseMatrix
+from ..models import AbstractConvolution, Model, dropouts
 from ..processes import AbstractProcess, Index
 from ._batch import Batch, Group, Parameters, Scales
+from ._checks import check_nodes, check_parts, check_quadrature, first_frame, validity
 from ._cost import Cost, Timeline
 from ._losses import Loss
 from ._memory import Memory
@@ -27,9 +28,6 @@ from ._scene import Scene, outputs_on
 from ._stack import Layout
 
 Vector = Float[Array, " parameters"]
-_RANGES = dict.fromkeys(FIELDS, (-np.inf, np.inf)) | dict(
-    phi=(0, np.inf), present=(0, 1), train=(0, 1)
-)
 _CHUNK = 2**20  # numbers that one pass should work on: enough to hide overhead, and cache-sized
 
 
@@ -77,10 +75,10 @@ class Problem(eqx.Module):
         prune: bool = True,
     ) -> "Problem":
         """Check that the parts fit, and prepare the past if a cost (in `store`) looks back."""
-        frame = _check(process, model, costs)
+        frame = check_parts(process, model, costs)
         pattern = _sparse_pattern(process) if isinstance(frame.x, SparseMatrix) else None
         quadrature = Quadrature.of(process) if quadrature is None else quadrature
-        _check_quadrature(process, quadrature)
+        check_quadrature(process, quadrature)
         # Random draws go by row, and must be the same under a trace, which cannot prune.
         layout = Layout(process.topology, feature_pattern=pattern)
         if prune and not dropouts(model):
@@ -89,7 +87,7 @@ class Problem(eqx.Module):
         prepared = _prepare(process, model, layout, quadrature, looks_back)
         times, pieces, stored, chunk_size, timeline, seen, initial, valid = prepared
         if not traced(times):
-            _check_nodes(np.asarray(times), jax.device_get(valid))
+            check_nodes(np.asarray(times), jax.device_get(valid))
             if not np.asarray(timeline.labelled).any():
                 raise InputError("No target ever has a training label: check y, train and present.")
         process, layout = cast((process, layout), initial.dtype)
@@ -217,41 +215,13 @@ def _prepare(
 
     def survey(node: tuple[Index, Scalar]) -> tuple[Scalar, dict[str, Array]]:
         frame = process.frame(*node)
-        fields = {k: v for k, v in frame.select(outline.varying).items() if eqx.is_array(v)}
-        # The slack lets a weight that is 0 or 1 up to rounding pass.
-        valid = {
-            k: (v >= _RANGES[k][0] - 1e-5) & (v < _RANGES[k][1] + 1e-5) for k, v in fields.items()
-        }
-        valid = {k: (v & jnp.isfinite(fields[k])).all() for k, v in valid.items()}
-        return frame.mass(process.topology).sum(), valid
+        return frame.mass(process.topology).sum(), validity(frame, outline.varying)
 
     mass, valid = jax.lax.map(survey, (pieces, times))
     labelled = (mass.reshape(-1, nodes) > 0).any(1)
     met = jax.lax.map(process.classes_in, jnp.arange(process.pieces, dtype="int32"))
     seen = jnp.cumsum(met, 0) > 0
     return times, pieces, stored, chunk_size, Timeline(quadrature, labelled), seen, initial, valid
-
-
-def _check_quadrature(process: AbstractProcess, panels: Any) -> None:
-    fits = isinstance(panels, Quadrature)
-    if fits and not traced(panels):
-        starts, ends, pieces = jax.device_get((panels.starts, panels.ends, panels.pieces))
-        cuts = np.append(starts[np.diff(pieces, prepend=-1) > 0], ends[-1])
-        fits = np.array_equal(cuts.astype("float32"), process.breakpoints.astype("float32"))
-        fits &= (panels.nodes == 1) == process.outline.hold
-    if not fits:
-        raise InputError(
-            "quadrature must be made for this process, by Quadrature.of(process, ...)."
-        )
-
-
-def _check_nodes(times: np.ndarray, valid: dict[str, np.ndarray]) -> None:
-    for name, good in valid.items():
-        for t in times[~good][:1]:
-            low, high = _RANGES[name]
-            raise InputError(
-                f"The process's {name} at t = {t:g} must be finite and within [{low:g}, {high:g}]."
-            )
 
 
 def _chunk_size(fitting: int, nodes: int, graphs: int) -> int:
@@ -261,67 +231,7 @@ def _chunk_size(fitting: int, nodes: int, graphs: int) -> int:
     return max(size for size in range(1, max(fitting, 1) + 1) if nodes % size == 0)
 
 
-def _first_frame(process: AbstractProcess) -> Frame:
-    return process.frame(jnp.int32(0), jnp.asarray(process.t0))
-
-
 @eqx.filter_jit
 def _sparse_pattern(process: AbstractProcess) -> Any:
-    x: Any = _first_frame(process).x
+    x: Any = first_frame(process).x
     return x.pattern
-
-
-@eqx.filter_jit
-def _first_outputs(process: AbstractProcess, model: Model) -> tuple[Frame, Any]:
-    frame = _first_frame(process)
-    if isinstance(model, AbstractConvolution) and len(model.first_layer) != frame.x.shape[1]:
-        raise InputError(
-            f"The model takes {len(model.first_layer)} features, but the process has "
-            f"{frame.x.shape[1]}. Build it with process.features."
-        )
-    if isinstance(model, AbstractConvolution) and model.level != (level := process.topology.level):
-        head = dict(vertex="no head", edge="models.EdgeHead", graph="models.GraphHead")[level]
-        raise InputError(
-            f"The model predicts for each {model.level}, but the process has a label for each "
-            f"{level}. Use {head}."
-        )
-    try:
-        fields = dense(frame.x), frame.phi, frame.edge_x, frame.present
-        return frame, call(model, process.topology, *fields)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"The model fails on a graph with nodes {frame.x.shape} and edges "
-            f"{(len(frame.phi), 1 + frame.edge_x.shape[1])}: {error}"
-        ) from error
-
-
-def first_outputs(process: AbstractProcess, model: Model) -> tuple[Frame, Any]:
-    """The shapes of a frame and of the model's outputs on it. It raises if they do not fit."""
-    return eqx.filter_eval_shape(_first_outputs, process, model)
-
-
-def _check(process: Any, model: Any, costs: tuple[Any, ...]) -> Frame:
-    """Check that the parts fit, without compiling. Returns the shapes of a frame."""
-    if not isinstance(process, AbstractProcess):
-        raise InputError(f"process must come from gcl_dyn.processes; got {type(process).__name__}.")
-    parameters = jax.tree.leaves(eqx.filter(model, eqx.is_inexact_array))
-    if not callable(model) or not parameters:
-        raise InputError("model must be an eqx.Module with weights that can be called on a graph.")
-    if not traced(parameters) and not all(np.isfinite(leaf).all() for leaf in parameters):
-        raise InputError("The model's initial weights must be finite.")
-    frame, outputs = first_outputs(process, model)
-    if getattr(outputs, "shape", None) != frame.y.shape:
-        raise InputError(
-            f"The model must give outputs of shape {frame.y.shape}, one row for each "
-            f"{process.topology.level}; got "
-            f"{getattr(outputs, 'shape', type(outputs).__name__)}. Build it with process.outputs."
-        )
-    for cost in costs:
-        if not isinstance(cost, Cost):
-            raise InputError(f"A cost must be a gcl_dyn.Cost; got {type(cost).__name__}.")
-        if cost.loss == "cross-entropy" and not process.outline.classes:
-            raise InputError(
-                "loss is 'cross-entropy', but the targets are real numbers. Use 'squared', or "
-                "give integer classes in y."
-            )
-    return frame
