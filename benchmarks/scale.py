@@ -72,13 +72,13 @@ def preset(path):
 
 def stream(tasks):
     """The game with a bounded memory, judged without a look back, on tasks that recur."""
-    five = gcl.processes.Abrupt(gcl.processes.DriftingSBM(300, key=KEY), 5)
+    five = gcl.processes.Abrupt(gcl.processes.DriftingSBM(100, key=KEY), [2, 4, 6, 8])
     process = gcl.processes.Recurring(five, tasks // 5)
     model = gcl.models.GCN(process.features, [256], process.outputs, key=KEY)
     options = dict(replay=gcl.Reservoir(10), evaluation=gcl.Cost(memory="none"), save_at=11)
-    options |= dict(policy=gcl.Game(), solver=gcl.Stackelberg("adam", 5), steps=1)
+    options |= dict(policy=gcl.Game(), solver=gcl.Stackelberg("adam", 2), steps=1)
     assert process.pieces == tasks
-    return timed(lambda: gcl.solve(process, model, **options), 2 if tasks < 5000 else 1)[2]
+    return timed(lambda: gcl.solve(process, model, **options), 2)[2]
 
 
 def main():

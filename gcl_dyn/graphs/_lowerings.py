@@ -97,6 +97,7 @@ def pair_by_chunks(y: Rows, x: Columns, pattern: Pattern, at_once: int = _AT_ONC
 # CPU
 
 _SMALL = 2**14  # entries in a stack, below which compiling a cleverer form costs more than it saves
+_CACHED = 2**18  # gathered numbers that stay in the cache
 
 
 def multiply_on_cpu(values: Values, x: Columns, pattern: Pattern) -> Rows:
@@ -127,8 +128,10 @@ def pair_on_cpu(y: Rows, x: Columns, pattern: Pattern) -> Values:
 
 def _pair_by_gathers(y: Rows, x: Columns, pattern: Pattern) -> Values:
     rows, columns = pattern.rows, pattern.columns
-    if x.shape[-1] > 32 or len(x) * len(rows) < _SMALL:
+    if len(x) * len(rows) < _SMALL:
         return (_gather(y.swapaxes(0, 1), rows) * _gather(x.swapaxes(0, 1), columns)).sum(-1).T
+    if x.shape[-1] > 32:
+        return pair_by_chunks(y, x, pattern, _CACHED)
     # XLA fuses a written-out sum with its gathers; a reduction would store them all first.
     products = (_gather(a, rows) * _gather(b, columns) for a, b in zip(y.T, x.T, strict=True))
     return reduce(jnp.add, products).T

@@ -1,7 +1,5 @@
 """Ways other than `Â h` to bring values along edges."""
 
-from functools import reduce
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -32,9 +30,7 @@ def products(
     """`pair`, for any leading axes that broadcast."""
     stack = jnp.broadcast_shapes(y.shape[:-2], x.shape[:-2])
     y, x = (jax.lax.collapse(jnp.broadcast_to(a, stack + a.shape[-2:]), 0, -2) for a in (y, x))
-    # On a CPU, `pair` is several times slower on more than 32 columns at once.
-    parts = (slice(start, start + 32) for start in range(0, x.shape[-1], 32))
-    flat = reduce(jnp.add, (pair(pattern, y[..., part], x[..., part]) for part in parts))
+    flat = pair(pattern, y, x)
     return flat.reshape(stack + flat.shape[1:])
 
 
