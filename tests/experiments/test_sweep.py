@@ -62,7 +62,7 @@ def finished(file, serial, tmp_path):
 def unfinished(file, serial, tmp_path):
     """Ctrl-C came as the second of three chunks was about to be saved."""
     effects = [mock.DEFAULT, KeyboardInterrupt]
-    with mock.patch.object(_sweep, "_packed", wraps=_sweep._packed, side_effect=effects):
+    with mock.patch.object(_sweep, "packed", wraps=_sweep.packed, side_effect=effects):
         assert command("sweep", file, "--out", tmp_path / "cut", *WORDS) == 130
     return tmp_path / "cut"
 
@@ -126,7 +126,7 @@ def test_a_radius_of_zero_shares_the_form_of_the_others_and_a_seed_its_process(f
 
 def test_an_interrupted_sweep_resumes_to_the_same_bits(file, serial, unfinished):
     assert [path.name for path in contents(unfinished)] == ["chunk-0.npz"]
-    with mock.patch.object(_sweep, "_packed", wraps=_sweep._packed) as saved:
+    with mock.patch.object(_sweep, "packed", wraps=_sweep.packed) as saved:
         assert command("sweep", file, "--out", unfinished, *WORDS) == 0
     assert [call.args[0].member.values[0] for call in saved.call_args_list] == [8, 16]
     assert sorted(os.listdir(unfinished)) == ["result.nc", "summary.json"]

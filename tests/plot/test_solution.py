@@ -135,7 +135,7 @@ def test_a_users_text_is_not_mathematics():
 
 def test_a_missing_series_says_how_to_get_it():
     bare = result().drop_vars(["value_rate", "shifted_weights"])
-    assert plot.available(bare) == ["value", "policies", "performance"]
+    assert plot.available(bare) == ["value", "policies", "performance", "learning"]
     with pytest.raises(InputError, match="terms=True"):
         plot.terms(bare, axes())
     with pytest.raises(InputError, match=r"output\.shifts"):
