@@ -1,5 +1,6 @@
 """Where a sparse matrix has entries, sorted both ways."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -49,8 +50,11 @@ class Pattern(eqx.Module):
 
         def sort(major: Any, minor: Any, size: int, order: Any) -> Sorted:
             order = (xp.argsort(major, stable=True) if order is None else order).astype("int32")
-            length = {"length" if xp is jnp else "minlength": size + 1}
-            starts = xp.cumsum(xp.bincount(major + 1, **length), dtype="int32")
+            # Unrolled, since a loop or a scatter would cost more in each minibatch.
+            search: Any = (
+                partial(jnp.searchsorted, method="scan_unrolled") if xp is jnp else np.searchsorted
+            )
+            starts = search(major[order], xp.arange(size + 1, dtype="int32")).astype("int32")
             return Sorted(order, major[order], minor[order], starts)
 
         by_row = sort(rows, columns, shape[0], orders[0])

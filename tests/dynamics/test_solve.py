@@ -254,9 +254,9 @@ def test_a_given_trajectory_s_jump_is_saved_with_its_term():
 
 def test_what_could_only_give_a_misleading_answer_is_refused():
     smooth = one_vertex(jnp.sin, 2.0)
-    with pytest.raises(gcl.InputError, match="fills between steps"):
+    with pytest.raises(gcl.InputError, match="changes between steps"):
         gcl.solve(smooth, ZERO, replay=gcl.Reservoir())
     with pytest.raises(gcl.InputError, match="quadrature must be made for this process"):
         gcl.solve(smooth, ZERO, quadrature=gcl.Quadrature.of(one_vertex(jnp.sin, 3.0)))
-    with pytest.raises(gcl.InputError, match="No vertex ever has a training label"):
+    with pytest.raises(gcl.InputError, match="No target ever has a training label"):
         gcl.solve(one_vertex(lambda t: t * jnp.nan, 1.0), ZERO)

@@ -51,6 +51,12 @@ def tasks(key):
     return p.ClassIncremental(random_graph(x=x), key=key)
 
 
+def padded():
+    data = p.labelled(random_graph(), None)
+    y = data.y[:, None] == np.arange(data.classes)
+    return p.Padded(data, y, dict(train=np.ones(len(y))), True, p.Room().holding(data, len(y)))
+
+
 def stream(**options):
     sources, targets = np.random.default_rng(0).integers(10, size=(2, 30))
     return p.EventStream(sources, targets, np.arange(30.0), **options)
@@ -75,6 +81,7 @@ FIXED = {
     "snapshots of graphs": lambda key: p.Snapshots.from_graphs(
         [random_graph(8, 10), random_graph()]
     ),
+    "padded": lambda key: padded(),
     "function": lambda key: from_function(),
     "static": lambda key: p.Static(random_graph(), 2.0),
     "gradual": lambda key: p.Gradual(snapshots("hold")),
@@ -268,6 +275,7 @@ def test_no_process_is_left_out():
     assert every_class() <= {type(built(name)) for name in CASES}
     chained = {kind.frame for name in CHAINS for kind in classes_within(built(name))}
     chained.add(p.Links.frame)  # pairs need another model, and are solved in test_links
+    chained.add(p.Padded.frame)  # solved in test_online
     assert {kind.frame for kind in every_class()} <= chained
 
 
