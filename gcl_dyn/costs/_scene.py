@@ -38,8 +38,8 @@ class Scene(eqx.Module):
     def outputs(self) -> Float[Array, "targets outputs"]:
         return outputs_on(self.model, self.topology, self.frame)
 
-    def task_loss(self, split: str = "train") -> Scalar:
-        return self.share(split) @ self.loss(self.outputs(), self.frame.y)
+    def task_loss(self) -> Scalar:
+        return self.share() @ self.loss(self.outputs(), self.frame.y)
 
     def propagated(self, hops: int) -> "Propagated":
         adjacency = self.topology.adjacency(self.frame.phi, self.frame.present)

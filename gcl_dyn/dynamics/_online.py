@@ -25,7 +25,7 @@ from ..costs import (
     first_outputs,
     outputs_on,
 )
-from ..graphs import check_arrays
+from ..graphs import check_pairs
 from ..models import Model
 from ..policies import AbstractPolicy, Descent
 from ..processes import Labelled, Padded, Room, labelled
@@ -163,9 +163,7 @@ class Online:
         if senders is not None or receivers is not None:
             if level != "edge":
                 raise InputError(f"senders and receivers are for edges; this learns each {level}.")
-            blank = dict(x=np.ones((found.fields["x"].shape[0], 1)), y=found.fields["present"] > 0)
-            checked = check_arrays(senders, receivers, blank)
-            pairs = checked["senders"], checked["receivers"]
+            pairs = check_pairs(senders, receivers, found.fields["x"].shape[0])
         y = np.zeros((len(found.y if pairs is None else pairs[0]), 1))
         process = Padded(found, y, {}, False, self._room.holding(found, len(y)), pairs)
         with jax.default_matmul_precision(PRECISION):
@@ -221,8 +219,7 @@ class Online:
     def _targets(self, data: Labelled) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
         """The rows of y, their weights, and the classes met. A test label is dropped here."""
         y, classes, fields = data.y, self.classes, data.fields
-        known = y >= 0 if y.ndim == 1 else ~np.isnan(y).any(1)
-        masks = {name: fields[name] * known for name in ("train", "validation")}
+        masks = {name: fields[name] * data.known for name in ("train", "validation")}
         if data.level == "vertex":
             masks["train"] = masks["train"] * (fields["present"] > 0)
         if not masks["train"].any():

@@ -1,7 +1,7 @@
 """Graphs on `jraph.GraphsTuple`, and the sparse operator that multiplies by them."""
 
 from ._blocks import Blocks
-from ._checks import SPLITS, check_arrays
+from ._checks import SPLITS, check_arrays, check_pairs
 from ._forest import Neighbours, forest, tree_size
 from ._frame import (
     EDGE_FIELDS,
@@ -45,6 +45,7 @@ __all__ = [
     "Topology",
     "Wiring",
     "check_arrays",
+    "check_pairs",
     "dense",
     "forest",
     "graph",

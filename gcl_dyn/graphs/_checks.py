@@ -56,6 +56,13 @@ def check_arrays(
     return arrays
 
 
+def check_pairs(senders: Any, receivers: Any, vertices: int) -> tuple[Any, Any]:
+    """Pairs of vertices, checked as edges are."""
+    blank = dict(x=np.zeros((vertices, 1)), y=np.full(vertices, -1))
+    checked = check_arrays(senders, receivers, blank)
+    return checked["senders"], checked["receivers"]
+
+
 def _as_array(name: str, array: Any) -> Any:
     if traced(array):
         return jnp.asarray(array)

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 
 from .._arrays import to_device, traced
 from .._errors import InputError
-from ._checks import SPLITS, check_arrays
+from ._checks import SPLITS, check_arrays, check_pairs
 from ._sparse import SparseMatrix
 from ._targets import Graphs, Pairs, joining
 from ._topology import Topology
@@ -173,9 +173,7 @@ def _pairs(about: Any, ends: tuple[Any, Any], vertices: int) -> Pairs:
     """The pairs that `globals` names, or else the graph's own edges."""
     if not (isinstance(about, Mapping) and "senders" in about):
         return Pairs(*ends, np.arange(len(ends[0])), vertices)
-    blank = dict(x=np.zeros((vertices, 1)), y=np.full(vertices, -1))
-    checked = check_arrays(about["senders"], about["receivers"], blank)
-    pairs = checked["senders"], checked["receivers"]
+    pairs = check_pairs(about["senders"], about["receivers"], vertices)
     edge = about["edge"] if "edge" in about else joining(ends, pairs)
     return Pairs(*pairs, edge, vertices)
 

@@ -14,7 +14,7 @@ _MOST_NUMBERS = 8  # tasks whose scores still fit in the cells
 
 def performance(result: Result, ax: Axes | None = None) -> Axes:
     """The test score on each task, after learning it and each later one."""
-    if isinstance(result, Solution):
+    if isinstance(result, Solution) and not result.has_tasks:  # or else it comes by default
         matrix = ("after_task", "task"), result.performance()
         result = result.to_xarray().assign(performance=matrix)
     data = dataset(result, "performance", "It comes with tasks that have test data.")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jraph
 import numpy as np
 import scipy.sparse
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from .._errors import InputError, count, flag
 from ..graphs import EDGE_FIELDS, SPLITS, check_arrays, graph_fields
@@ -33,6 +33,11 @@ class Labelled(NamedTuple):
     @property
     def y(self) -> np.ndarray:
         return self.fields["y"]
+
+    @property
+    def known(self) -> Bool[Any, " targets"]:
+        """Which targets have a label."""
+        return self.y >= 0 if self.y.ndim == 1 else ~np.isnan(self.y).any(1)
 
     @property
     def classes(self) -> int | None:

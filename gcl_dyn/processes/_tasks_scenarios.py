@@ -219,8 +219,8 @@ def _by_class(
 
 def _by_value(data: Labelled, task: Int[np.ndarray, " targets"], tasks: int) -> Plan:
     """Tasks that owe nothing to the labels, and so are split without regard to class."""
-    known = data.y >= 0 if data.y.ndim == 1 else ~np.isnan(data.y).any(1)
-    return Plan(task, tasks, np.where(known, task, -1), data.classes, classes_at_once=data.classes)
+    strata = np.where(data.known, task, -1)
+    return Plan(task, tasks, strata, data.classes, classes_at_once=data.classes)
 
 
 def _beside(edge_y: Labels | None, name: str, column: Column) -> Column:
