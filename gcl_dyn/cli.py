@@ -1,6 +1,7 @@
 """The `gcl-dyn` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import argparse
+import atexit
 import gc
 import json
 import os
@@ -16,8 +17,9 @@ _REPEATED: dict[str, Any] = dict(action="extend", nargs="+", default=[])
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0, 1 for a numerical failure, or 2 for a mistake in the input."""
     arguments = _parser().parse_args(argv)
-    if argv is None:  # the process is ours; importing and tracing spend a tenth of it collecting
-        gc.set_threshold(200_000)
+    if argv is None:  # the process is ours, and would spend a fifth of a short run collecting
+        gc.set_threshold(2_000_000)
+        atexit.register(gc.freeze)
     from ._errors import InputError, SolveError
 
     try:

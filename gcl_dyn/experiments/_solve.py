@@ -74,8 +74,9 @@ def _member(
     seconds = dict(compile=0.0, run=0.0)
 
     def watched(name: str, table: Table) -> dict[str, Any]:
-        """The optimal trajectory is found whole, so there is no part of it to save."""
-        whole = table["kind"] == "optimal"
+        """L*, and a flow along one piece, are found whole, so there is no part to save."""
+        flow = experiment["solver"]["kind"] != "stackelberg"
+        whole = table["kind"] == "optimal" or (flow and arguments["process"].pieces == 1)
         return dict(progress=progress, checkpoint=None if whole or not folder else folder / name)
 
     def best(table: Table) -> dynamics.Solution:
