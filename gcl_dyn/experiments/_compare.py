@@ -23,7 +23,7 @@ from ._learners import SHARED, Candidate, candidates
 from ._load import Source
 from ._scores import curve, headline, task_scores
 from ._solve import solve
-from ._store import fingerprint_of, netcdf, open_result, png
+from ._store import fingerprint_of, netcdf, open_result
 
 _FILES = "scores.nc", "table.csv", "comparison.png"
 _COMPILED = 8  # learners whose executables are kept: a process may hold only so many memory maps
@@ -76,7 +76,7 @@ def compare(
         contents = (
             netcdf(result),
             _frame(result).to_csv().encode(),
-            png(plot.comparison_figure(result)),
+            plot.png(result, "comparison"),
         )
         write(folder, dict(zip(_FILES, contents, strict=True)))
     return result

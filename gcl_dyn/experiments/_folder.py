@@ -18,7 +18,7 @@ from ._build import precision, read
 from ._kinds import Table
 from ._report import summarise
 from ._solve import solve_seeds
-from ._store import RESULT, fingerprint_of, netcdf, open_result, png, read_result
+from ._store import RESULT, fingerprint_of, netcdf, open_result, read_result
 
 _FIGURE, _SUMMARY = "value.png", "summary.json"
 _FILES = RESULT, _FIGURE, _SUMMARY
@@ -62,7 +62,7 @@ def run(
         summary = summarise(result)
         contents = {
             RESULT: netcdf(result),
-            _FIGURE: png(plot.figure(result)),
+            _FIGURE: plot.png(result),
             _SUMMARY: (json.dumps(summary, indent=2, allow_nan=False) + "\n").encode(),
         }
         finished()  # where there are no locks, another experiment may have got there meanwhile
@@ -76,7 +76,7 @@ def redraw(folder: str | PathLike[str]) -> list[Path]:
     """Draw every figure that a saved result allows, beside it."""
     result = open_result(folder)
     folder = Path(folder) if Path(folder).is_dir() else Path(folder).parent
-    contents = {f"{name}.png": png(plot.figure(result, name)) for name in plot.available(result)}
+    contents = {f"{name}.png": plot.png(result, name) for name in plot.available(result)}
     write(folder, contents)
     return [folder / name for name in contents]
 

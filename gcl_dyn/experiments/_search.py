@@ -16,7 +16,6 @@ from ._build import precision
 from ._kinds import Table
 from ._search_space import Space
 from ._search_study import SAMPLERS, Journal, check_journal, finished_trial
-from ._store import png
 from ._sweep_folder import BEST, JOURNAL, Folder
 from ._sweep_hosts import on_first_host
 from ._sweep_members import Arguments, Builder
@@ -85,7 +84,7 @@ def search(
             result.attrs |= place.stamp | dict(command="search", experiment=json.dumps(best))
 
             def files() -> dict[str, bytes]:
-                figures = {f"{k}.png": png(page) for k, page in plot.search_figures(result).items()}
+                figures = {f"{name}.png": plot.png(result, name) for name in plot.available(result)}
                 return figures | {JOURNAL: journal.content(), BEST: toml(best).encode()}
 
             if not place.finished or before < trials:

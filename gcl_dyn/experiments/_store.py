@@ -86,9 +86,3 @@ def unpacked(file: Any) -> xarray.Dataset:
     arrays, header = unpack(file)
     variables = {name: (header["dims"][name], array) for name, array in arrays.items()}
     return xarray.Dataset(variables, attrs=header["attrs"])
-
-
-def png(figure: Any) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=200)
-    return buffer.getvalue()

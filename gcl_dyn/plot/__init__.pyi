@@ -1,10 +1,10 @@
-from ._analysis import balance, bands, convergence, landscape, regret, saddle, work_precision
-from ._analysis_graph import animation, costates
-from ._figures import available, figure
-from ._learning import comparison_figure, learning, learning_curves, ranking
-from ._performance import performance
+from ._costates import animation, costates
+from ._figures import available, figure, png
+from ._planes import landscape, saddle
 from ._process import degrees, densification, drift, homophily, time_curve
-from ._search import importance, search_figures, spread
+from ._search import importance, spread
+from ._studies import balance, bands, convergence, regret, work_precision
+from ._tasks import learning, learning_curves, performance, ranking
 from ._terms import cumulated, shifts, terms
 from ._value import policies, value
 
@@ -13,7 +13,6 @@ __all__ = [
     "available",
     "balance",
     "bands",
-    "comparison_figure",
     "convergence",
     "costates",
     "cumulated",
@@ -27,11 +26,11 @@ __all__ = [
     "learning",
     "learning_curves",
     "performance",
+    "png",
     "policies",
     "ranking",
     "regret",
     "saddle",
-    "search_figures",
     "shifts",
     "spread",
     "terms",

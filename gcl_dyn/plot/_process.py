@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from .. import processes
 from ..processes import AbstractProcess, Clock, Description, Drift, TimeCurve
 from . import _style as style
+from ._time_axis import time_axis
 
 
 def drift(source: AbstractProcess | Drift, ax: Axes | None = None) -> Axes:
@@ -32,16 +33,9 @@ def densification(source: AbstractProcess | Description, ax: Axes | None = None)
         ends = np.array([vertices.min(), vertices.max()])
         fit = np.exp(np.mean(np.log(edges) - exponent * np.log(vertices))) * ends**exponent
         ax.plot(ends, fit, label=f"exponent {exponent:.2f}", **style.line(1))
-        steady = dict(color=style.GREY, linestyle=":", label="constant mean degree")
-        ax.plot(ends, fit[0] * ends / ends[0], **steady)  # pyright: ignore
+        ax.plot(ends, fit[0] * ends / ends[0], ":", color=style.GREY, label="constant mean degree")
     if some.any():
-        ax.set(xscale="log", yscale="log")
-        for axis, values in ((ax.xaxis, vertices), (ax.yaxis, edges)):
-            decades = np.ptp(np.log10(values))
-            logarithmic = ticker.LogLocator(subs=(1, 2, 5) if decades < 2 else (1,))
-            axis.set_major_locator(logarithmic if decades > 0.8 else ticker.MaxNLocator(5))
-            axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
-            axis.set_minor_formatter(ticker.NullFormatter())
+        style.logarithmic(ax)
     ax.set(xlabel="vertices", ylabel="edges")
     style.legend(ax)
     return ax
@@ -54,7 +48,7 @@ def degrees(source: AbstractProcess | Description, ax: Axes | None = None) -> Ax
     ax.fill_between(t, lower, upper, color=style.FAINT, linewidth=0, label="middle half")
     series = dict(mean=found.mean_degree, median=median, greatest=greatest)
     for index, (label, values) in enumerate(series.items()):
-        ax.plot(t, values, label=label, marker=_marker(t, index), markersize=4, **style.line(index))
+        ax.plot(t, values, label=label, **style.line(index, len(t) <= style.FEW))
     if (greatest > 10 * np.maximum(found.mean_degree, 1)).any():
         ax.set_yscale("symlog", linthresh=1, linscale=0.3)
         ax.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
@@ -69,12 +63,12 @@ def homophily(source: AbstractProcess | Description, ax: Axes | None = None) -> 
     """How alike the targets at the two ends of an edge are, over time."""
     found, ax = _described(source), style.panel(ax)
     t = found.clock.origin + found.t
-    ax.plot(t, found.homophily, marker=_marker(t, 0), markersize=4, **style.line(0))
+    ax.plot(t, found.homophily, **style.line(0, len(t) <= style.FEW))
     if found.classes:
         ax.set(ylabel="share of edges within a class", ylim=(-0.02, 1.02))
     else:
         ax.set(ylabel="correlation of targets across edges", ylim=(-1.04, 1.04))
-        ax.axhline(0, color=style.FAINT, linewidth=0.8, zorder=0)
+        style.zero(ax)
     _time_axis(ax, found.clock)
     return ax
 
@@ -90,8 +84,7 @@ def time_curve(source: AbstractProcess | TimeCurve, ax: Axes | None = None) -> A
         x, y, sizes, t, cmap="cividis", edgecolors=style.INK, linewidths=0.4, zorder=2
     )
     for text, index, side in (("start", 0, -1), ("end", -1, 1)):
-        look = dict(textcoords="offset points", ha="center", va="center", fontsize="small")
-        ax.annotate(text, (x[index], y[index]), (0, 12 * side), **look)  # pyright: ignore
+        style.note(ax, text, curve.points[index], (0, 12 * side))
     ax.set(xlabel=f"first axis (the plane keeps {curve.explained:.0%})", ylabel="second axis")
     ax.set_aspect("equal", adjustable="datalim")
     ax.margins(0.15)
@@ -104,11 +97,7 @@ def _described(source: AbstractProcess | Description) -> Description:
     return source if isinstance(source, Description) else processes.describe(source)
 
 
-def _marker(t: np.ndarray, index: int) -> str | None:
-    return style.MARKERS[index] if len(t) <= 20 else None
-
-
 def _time_axis(ax: Axes, clock: Clock) -> None:
     attributes = dict(time_unit=clock.unit, time_origin=clock.origin)
     dated = dict(date=clock.date, seconds_per_unit=clock.seconds) if clock.date else {}
-    style.time_axis(ax, attributes | dated)
+    time_axis(ax, attributes | dated)

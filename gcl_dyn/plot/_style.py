@@ -1,30 +1,35 @@
-"""What all figures share. Nothing here touches Matplotlib's global settings."""
+"""What all figures share. Nothing here touches Matplotlib's global settings.
 
-from collections.abc import Mapping
+Symbols are Unicode, since Matplotlib's parser of mathematics is slow to start.
+"""
+
+import math
 from typing import Any
 
 import numpy as np
-from matplotlib import dates, ticker
+from matplotlib import patheffects, ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 
 from .._errors import InputError
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442")
-# Each colour comes with its own dashes, hatch and marker, for print in grey.
-DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (2, 1)))
-HATCHES = ("", "////", "....", "\\\\\\\\", "xxxx", "||||", "----")
-MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Their yellow is too pale.
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 INK, GREY, FAINT = "#1A1A1A", "#6E6E6E", "#D9D9D9"
 SIZE = (6.4, 3.6)  # of one panel, in inches
-_DAY = 86400.0
+HALO = [patheffects.withStroke(linewidth=3, foreground="white")]
+FEW = 25  # so few points are marked, since the lines between them are not data
+# For print in grey. The lengths have no common factor, so the combinations seldom repeat.
+_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+_MARKERS = "os^DvPX"
+_LEGEND_ROW = 0.2  # inches
 
 
-def line(index: int) -> dict[str, Any]:
-    """The colour and dashes of a panel's `index`th line."""
-    # The dashes slip by one on each round of the colours, so that no two lines look alike.
-    dashes = DASHES[(index + index // len(COLORS)) % len(DASHES)]
-    return dict(color=COLORS[index % len(COLORS)], linestyle=dashes, linewidth=1.6)
+def line(index: int, marked: bool = False) -> dict[str, Any]:
+    """The colour, dashes and marker of a panel's `index`th line."""
+    look = dict(color=COLORS[index % len(COLORS)], linestyle=_DASHES[index % len(_DASHES)])
+    marker = _MARKERS[index % len(_MARKERS)]
+    return look | dict(linewidth=1.6, marker=marker if marked else "", markersize=4.5)
 
 
 def plain(text: Any) -> str:
@@ -54,52 +59,47 @@ def panels(
     return axes
 
 
+def title(ax: Axes, text: str) -> None:
+    ax.set_title(text, loc="left", fontsize="medium", y=1)  # finding a place for it is slow
+    ax.yaxis.get_offset_text().set_horizontalalignment("right")  # out of its way
+
+
 def legend(ax: Axes, **options: Any) -> None:
     """A legend of the labelled artists, if any. By default it stands beside the axes."""
-    if ax.get_legend_handles_labels()[0]:
-        beside = {} if "loc" in options else dict(loc="upper left", bbox_to_anchor=(1.0, 1.0))
-        ax.legend(**dict(frameon=False, fontsize="small", handlelength=2.6) | beside | options)
+    if entries := len(ax.get_legend_handles_labels()[0]):
+        rows = max(8, int(ax.bbox.height / ax.figure.dpi / _LEGEND_ROW))
+        beside = dict(loc="upper left", bbox_to_anchor=(1, 1), ncols=math.ceil(entries / rows))
+        ax.legend(**dict(frameon=False, fontsize="small", handlelength=3.2) | beside | options)
 
 
-def time_axis(ax: Axes, clock: Mapping[str, Any]) -> None:
-    """Label the x axis, which stays in the data's own time, with dates if the data have them.
-
-    `clock` is a result's attributes: `time_unit`, and for dated data `date`, `seconds_per_unit`
-    and `time_origin`, the time that `date` names.
-    """
-    if "date" not in clock:
-        unit = plain(clock.get("time_unit", "task time"))
-        ax.set_xlabel(f"{unit} $t$" if unit == "task time" else f"time $t$ ({unit})")
-        return
-    days = clock["seconds_per_unit"] / _DAY
-    zero = dates.date2num(np.datetime64(clock["date"])) - clock.get("time_origin", 0.0) * days
-    locator = _DateLocator(float(zero), days)
-    ax.xaxis.set(major_locator=locator, major_formatter=_DateFormatter(locator))
-    ax.set_xlabel("date")
+def zero(ax: Axes) -> None:
+    ax.axhline(0, color=GREY, linewidth=0.6, zorder=1.5)
 
 
-class _DateLocator(ticker.Locator):
-    """Round dates, on an axis whose unit is `days` days and whose 0 is the date number `zero`."""
-
-    def __init__(self, zero: float, days: float) -> None:
-        self.zero, self.days = zero, days
-        self.calendar = dates.AutoDateLocator(tz="UTC", minticks=3, maxticks=8)
-
-    def __call__(self) -> Any:
-        return self.tick_values(*self.axis.get_view_interval())  # pyright: ignore
-
-    def tick_values(self, vmin: float, vmax: float) -> Any:
-        ends: Any = dates.num2date(self.zero + self.days * np.sort([vmin, vmax]), "UTC")
-        return (np.asarray(self.calendar.tick_values(*ends)) - self.zero) / self.days
+def shade(ax: Axes, x: Any, low: Any, high: Any, color: str, **options: Any) -> None:
+    """A band around a line."""
+    look: Any = dict(color=color, alpha=0.18, linewidth=0) | options
+    ax.fill_between(x, low, high, **look)
 
 
-class _DateFormatter(dates.ConciseDateFormatter):
-    def __init__(self, locator: _DateLocator) -> None:
-        super().__init__(locator.calendar, tz="UTC")
-        self.zero, self.days = locator.zero, locator.days
+def note(ax: Axes, text: str, point: Any, offset: tuple[float, float]) -> None:
+    """A word whose middle is `offset` points from `point`."""
+    look: Any = dict(ha="center", va="center", fontsize="small", path_effects=HALO)
+    ax.annotate(text, tuple(point), offset, textcoords="offset points", **look)
 
-    def format_ticks(self, values: Any) -> list[str]:
-        return super().format_ticks([self.zero + self.days * value for value in values])
 
-    def format_data_short(self, value: float) -> str:
-        return super().format_data_short(self.zero + self.days * value)
+def whole_numbers(axis: Axis) -> None:
+    axis.set_major_locator(ticker.MaxNLocator("auto", integer=True, min_n_ticks=1))
+
+
+def logarithmic(ax: Axes, which: str = "xy") -> None:
+    """Scales whose ticks can be read however little they span. Call it after drawing."""
+    for name in which:
+        ax.set(**{f"{name}scale": "log"})
+        axis = getattr(ax, f"{name}axis")
+        decades = np.ptp(np.log10(axis.get_view_interval()))
+        if decades < 2.5:
+            steps = ticker.LogLocator(subs=(1, 2, 5)) if decades > 0.8 else ticker.MaxNLocator(5)
+            axis.set_major_locator(steps)
+            axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
+            axis.set_minor_formatter(ticker.NullFormatter())

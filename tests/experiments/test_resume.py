@@ -74,7 +74,7 @@ def contents(folder):
 @pytest.fixture(scope="module", autouse=True)
 def no_figures():
     """Drawing would take most of the time."""
-    with mock.patch.multiple(_folder, png=lambda _: b"", plot=mock.MagicMock()):
+    with mock.patch.object(_folder.plot, "png", return_value=b""):
         yield
 
 

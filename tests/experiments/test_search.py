@@ -46,7 +46,7 @@ def finished(file, found, tmp_path):
 
 @pytest.fixture
 def no_figures():
-    with mock.patch.object(plot, "search_figures", return_value={}):
+    with mock.patch.object(plot, "available", return_value=[]):
         yield
 
 
@@ -131,7 +131,7 @@ def test_the_sampler_follows_the_metric_and_importance_finds_the_key(file, metri
 def test_figures_show_each_trial_and_keep_text_plain(found):
     trap = r"$\nonsense{$"
     trials = found[1].rename({"cost.current": trap}).assign_coords(key=[RATE, "cost.ridge", trap])
-    pages = plot.search_figures(trials)
+    pages = {name: plot.figure(trials, name) for name in plot.available(trials)}
     for page in pages.values():
         page.savefig(io.BytesIO(), dpi=20)
     ax, good = pages["spread"].axes[1], trials.sel(trial=trials.successful)

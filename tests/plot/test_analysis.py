@@ -8,9 +8,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import gcl_dyn as gcl
-from gcl_dyn import analysis
-from gcl_dyn.plot import _analysis as plot
-from gcl_dyn.plot import _analysis_graph as graph
+from gcl_dyn import analysis, plot
 from tests.analysis import linear
 
 TRAP = r"$\nonsense{$"  # drawing fails if this is read as mathematics
@@ -93,12 +91,12 @@ def test_the_landscape_shows_the_path(solution):
 
 def test_signs_of_costates_show_without_colour(solution, found):
     places = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
-    ax = drawn(graph.costates, solution, 1.1, "vertices", found=found, positions=places)
+    ax = drawn(plot.costates, solution, 1.1, "vertices", found=found, positions=places)
     down, _, up = (c for c in ax.collections if isinstance(c, PathCollection))
     np.testing.assert_array_equal(down.get_offsets(), places[found["costate_present"][1] < 0])
     np.testing.assert_array_equal(up.get_offsets(), places[found["costate_present"][1] > 0])
 
-    ax = drawn(graph.costates, solution, 1.0, "edges", kind="jump", found=found)
+    ax = drawn(plot.costates, solution, 1.0, "edges", kind="jump", found=found)
     (edges,) = (c for c in ax.collections if isinstance(c, LineCollection))
     dashed = [dashes is not None for _, dashes in edges.get_linestyle()]
     assert dashed == (found["local_jump_edges"][1] < 0).tolist()
@@ -106,7 +104,7 @@ def test_signs_of_costates_show_without_colour(solution, found):
 
 def test_the_animation_moves_along_the_value(solution, found, tmp_path):
     axes = Figure().subplots(1, 2)
-    graph.animation(solution, ax=axes, found=found, frames=3).save(
+    plot.animation(solution, ax=axes, found=found, frames=3).save(
         tmp_path / "graph.gif", "pillow", dpi=30
     )
     with Image.open(tmp_path / "graph.gif") as image:
@@ -119,4 +117,4 @@ def test_bad_input_is_named(solution, found):
     with pytest.raises(gcl.InputError, match=r"analysis\.saddle"):
         plot.saddle(solution)
     with pytest.raises(gcl.InputError, match=r"shape \(4, 2\)"):
-        graph.costates(solution, ax=Figure().subplots(), found=found, positions=np.zeros((3, 2)))
+        plot.costates(solution, ax=Figure().subplots(), found=found, positions=np.zeros((3, 2)))

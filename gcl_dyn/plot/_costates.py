@@ -4,9 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy.sparse
-import scipy.sparse.csgraph
-import scipy.spatial.distance
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
@@ -16,12 +13,13 @@ from matplotlib.colors import Normalize
 from .. import dynamics
 from .._errors import InputError, choice, count, number
 from ..dynamics import Solution
-from ..graphs import SOURCES, Topology
+from ..graphs import SOURCES
 from . import _style as style
+from ._layout import layout
 from ._value import policies
 
-_SYMBOLS = dict(features="x", edges=r"\phi", vertices="m", targets="y")
-_MOST_VERTICES = 2000  # to lay out: the stress takes memory and time in their square
+_SYMBOLS = dict(features="x", edges="φ", vertices="m", targets="y")
+_EDGES_A_PATH = 200  # Agg slows down on longer paths, and refuses very long ones
 
 
 def costates(
@@ -89,10 +87,10 @@ def _values(solution: Any, source: str, kind: str, found: Any) -> tuple[np.ndarr
     name = f"costate_{field}" if kind == "costate" else f"local_{kind}_{source}"
     if name not in found:
         raise InputError(f"There is no {name} (sparse features have none); pick another source.")
-    values, derivative = np.asarray(found[name]), rf"\partial L / \partial {_SYMBOLS[source]}"
+    values, derivative = np.asarray(found[name]), f"∂L/∂{_SYMBOLS[source]}"
     if values.ndim == 3:
-        return np.linalg.norm(values, axis=2), rf"$\Vert {derivative} \Vert$"
-    return values, f"${derivative}$" if kind == "costate" else f"part of {kind}_{source}"
+        return np.linalg.norm(values, axis=2), f"‖{derivative}‖"
+    return values, derivative if kind == "costate" else f"part of {kind}_{source}"
 
 
 def _painter(
@@ -100,7 +98,7 @@ def _painter(
 ) -> Callable[[int, np.ndarray], list]:
     """Set up for values like `scale`. The result draws one save time in place of the last."""
     process, drawn = solution.recipe.process, []
-    places = _positions(process.topology, positions)
+    places = layout(process.topology, positions)
     ends = np.asarray(process.topology.senders), np.asarray(process.topology.receivers)
     # Each direction gets the half next to its receiver, so that the two never hide each other.
     lines = np.stack([(places[ends[0]] + places[ends[1]]) / 2, places[ends[1]]], 1)
@@ -121,45 +119,36 @@ def _painter(
         present = np.asarray(graph.nodes["present"])
         weights = np.asarray(graph.edges["phi"]) * present[ends[0]] * present[ends[1]]
         widths, tints = weights / (weights.max(initial=0) or 1), colours.to_rgba(values)
-        look: Any = dict(colors=style.GREY, linewidths=0.6 * widths, alpha=0.5, zorder=1)
         if source == "edges":
             # An edge without weight can still matter, so strong values stay visible.
-            dashes = [(0, (2, 1)) if value < 0 else "-" for value in values]
-            widths = np.maximum(np.maximum(2 * widths, 2 * np.abs(values) / limit), 1e-3)
-            look = dict(colors=tints, linewidths=widths, linestyles=dashes or "-", zorder=1)
-            values, tints = np.zeros(len(places)), np.full((len(places), 4), 1.0)
-        drawn.append(ax.add_collection(LineCollection(list(lines), **look)))
+            widths = 2 * np.maximum(widths, np.abs(values) / limit)
+            for dashes, which in (("-", values >= 0), ((0, (2, 1)), values < 0)):
+                drawn.append(_edges(ax, lines[which], widths[which], tints[which], dashes))
+            values, tints = np.zeros(len(places)), np.ones((len(places), 4))
+        else:
+            drawn.append(_edges(ax, lines, 0.6 * widths, np.full((len(lines), 4), 0.45), "-"))
         shapes = ("v", values < 0), ("o", values == 0), ("^" if signed else "o", values > 0)
         for marker, which in shapes:
             dots: Any = dict(marker=marker, edgecolors=style.INK, linewidths=0.4)
             sizes = area * (0.1 + 0.9 * present[which])
             drawn.append(ax.scatter(*places[which].T, s=sizes, c=tints[which], zorder=2, **dots))
         time = process.outline.clock.origin + solution.t[index]
-        ax.set_title(f"$t$ = {round(time, 3):.15g}", loc="left", fontsize="medium")
+        style.title(ax, f"t = {round(time, 3):.15g}")
         return drawn
 
     return paint
 
 
-def _positions(topology: Topology, given: Any) -> np.ndarray:
-    """The given positions, or ones whose distances follow those on the candidate edges."""
-    size = topology.vertices
-    if given is not None:
-        places = np.asarray(given, float)
-        if places.shape != (size, 2) or not np.isfinite(places).all():
-            raise InputError(f"positions must be finite, of shape {(size, 2)}; got {places.shape}.")
-        return places
-    if size > _MOST_VERTICES:
-        raise InputError(f"Give positions: {size} vertices are more than {_MOST_VERTICES}.")
-    ends = np.asarray(topology.senders), np.asarray(topology.receivers)
-    links = scipy.sparse.csr_array((np.ones(topology.edges), ends), (size, size))
-    hops = scipy.sparse.csgraph.shortest_path(links, directed=False, unweighted=True)
-    hops[np.isinf(hops)] = hops[np.isfinite(hops)].mean() + 1  # keeps separate parts in view
-    # Stress majorisation, with near pairs weighing most.
-    weights = np.divide(1, hops**2, out=np.zeros_like(hops), where=hops > 0)
-    inverse = np.linalg.inv(np.diag(weights.sum(1)) - weights + 1 / size)
-    places = np.random.default_rng(0).normal(size=(size, 2))
-    for _ in range(150):
-        pulls = weights * hops / np.maximum(scipy.spatial.distance.cdist(places, places), 1e-9)
-        places = inverse @ (pulls.sum(1)[:, None] * places - pulls @ places)
-    return places
+def _edges(ax: Axes, lines: Any, widths: Any, tints: Any, dashes: Any) -> LineCollection:
+    """Edges that look alike are one path with gaps, since Matplotlib is slow with many paths."""
+    looks = np.column_stack([np.round(widths * 20), np.round(tints * 63)]).astype(int)
+    codes = np.ravel_multi_index(looks.T, (64,) * 5)
+    order = np.argsort(codes)[(looks[:, 0] == 0).sum() :]  # without the invisible ones
+    starts = np.unique(codes[order], return_index=True)[1]
+    starts = np.union1d(starts, np.arange(0, len(order), _EDGES_A_PATH))
+    points = np.pad(lines[order], ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(-1, 2)
+    first = order[starts]
+    look: Any = dict(linewidths=widths[first], colors=tints[first], linestyles=dashes, zorder=1)
+    paths = LineCollection(np.split(points, 3 * starts)[1:], **look)
+    ax.add_collection(paths, autolim=False)
+    return paths
