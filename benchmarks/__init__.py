@@ -1,0 +1,1 @@
+"""Times every feature beside its fastest peer. Run `python -m benchmarks --help`."""

@@ -1,0 +1,1 @@
+"""Our side of each case: functions that return a `Work`."""

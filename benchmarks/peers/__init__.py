@@ -1,0 +1,1 @@
+"""Peers that need no PyTorch: functions that return a `Work` for each form to try."""
