@@ -7,7 +7,8 @@ _LEGEND = (
     "Times are the least of the warm calls, and are per step where there are steps. Compile is "
     "the first call less a warm one. Memory is a process's peak, the peer's over all its forms. "
     "Ratio is the peer's time over ours, and Gap the relative difference of the answers. Command "
-    "is one whole `gcl-dyn` call, with the compilation cache that the Python side left."
+    "is one whole `gcl-dyn` call, with the compilation cache that the Python side left; for a "
+    "process it also compiles and takes one descent step a piece."
 )
 
 
@@ -63,7 +64,7 @@ def _rows(result):
     row["Compile"] = f"{max(ours['first'] - ours['seconds'] * ours['steps'], 0):.1f} s"
     row |= dict(Run=_time(ours["seconds"]), Memory=_memory(ours))
     if command := result.get("command"):
-        wrong = "" if command["gap"] <= tolerance else f", {_gap(command, tolerance)}"
+        wrong = "" if command.get("gap", 0) <= tolerance else f", {_gap(command, tolerance)}"
         row["Command"] = f"{_time(command['seconds'])}, {_memory(command)}{wrong}"
     others = [_peer(peer, ours, tolerance) for peer in result["peers"]] or [dict(Peer="no peer")]
     row |= others[0] | _goal(result["goal"], ours)

@@ -64,8 +64,8 @@ class Runner:
         if command and size in self.commands:
             with self._worker(_COMMAND, cache) as worker:
                 output, found = worker.ask(self.deadline, "once", _COMMAND, dict(words=command))
-            gap = distance(ours.ask(self.deadline, "written", output), answer)
-            result["command"] = found | dict(gap=gap)
+            written = ours.ask(self.deadline, "written", output)
+            result["command"] = found | (dict(gap=distance(written, answer)) if written else {})
 
     def _alternate(self, sides):
         """Each side gets as many more calls as the others, and keeps its least time."""

@@ -5,6 +5,8 @@ import resource
 import sys
 import time
 
+import numpy as np
+
 
 class Side:
     def call(self, function, arguments):
@@ -38,13 +40,13 @@ class Side:
         return _timed(work.run)[1] / work.steps
 
     def answer(self):
-        return self.work.answer(self.result)
+        return {name: np.asarray(a) for name, a in self.work.answer(self.result).items()}
 
     def given(self):
         return self.work.given()
 
     def written(self, output):
-        return self.work.written(output)
+        return self.work.written and self.work.written(output)
 
 
 def peak_memory():

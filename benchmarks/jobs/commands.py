@@ -24,14 +24,14 @@ def command(words, **_):
     return Work(lambda: call(words), lambda _: {})
 
 
-def preset(folder, data, name, cold=False, settings=(), path=None):
+def preset(folder, data, name, cold=False, path=None, **_):
     """From the command to the figure. A `cold` call gets an empty compilation cache each time."""
 
     def run():
         out = Path(tempfile.mkdtemp(dir=folder))
         cache = dict(JAX_COMPILATION_CACHE_DIR=str(out / "cache")) if cold else {}
-        changes = [*settings, *([f"process.path={path}"] if path else [])]
-        call(["run", name, "--out", out / "run", *(f"--set={one}" for one in changes)], **cache)
+        changes = ["--set", f"process.path={path}"] if path else []
+        call(["run", name, "--out", out / "run", *changes], **cache)
         return dict(figure=(out / "run" / "value.png").stat().st_size)
 
     return Work(run)

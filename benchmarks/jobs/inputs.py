@@ -83,9 +83,17 @@ def proteins(folder, data, graphs, classes=6):
     return {f"process.{name}": value for name, value in settings.items()}
 
 
-def events(folder, data, events, kind="links", windows=10):
+def events(folder, data, events, windows=10):
     path = write_events(folder, events, max(events // 20, 50), days=windows)
-    return {"process.kind": kind, "process.path": path, "process.window": 86400}
+    return {"process.kind": "links", "process.path": path, "process.window": 86400}
+
+
+def ratings(folder, data, **shape):
+    """Events with a signed number each, to be predicted."""
+    settings = events(folder, data, **shape)
+    table = pd.read_csv(settings["process.path"])
+    table.assign(mood=table.time % 7 - 3).to_csv(settings["process.path"], index=False)
+    return settings | {"process.read.edge_features": ["mood"]}
 
 
 def write_npz(folder, x, y, senders, receivers, **_):
