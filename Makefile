@@ -4,7 +4,7 @@ ACCELERATOR ?=
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint device
+.PHONY: demo test lint docs device
 
 demo: $(VENV)/.base
 	$(BIN)/gcl-dyn run drift --out results/demo --overwrite
@@ -19,6 +19,9 @@ lint: $(VENV)/.lint
 	$(BIN)/pyright --pythonpath $(BIN)/python
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
+
 device: $(VENV)/.device$(ACCELERATOR)
 	$(BIN)/python benchmarks/device.py $(ARGS)
 
@@ -29,9 +32,10 @@ $(BIN)/pip:
 $(VENV)/.base: EXTRAS :=
 $(VENV)/.test: EXTRAS := [test]
 $(VENV)/.lint: EXTRAS := [test,lint]
+$(VENV)/.docs: EXTRAS := [docs]
 $(VENV)/.device: EXTRAS := [benchmark]
 $(VENV)/.devicecuda: EXTRAS := [benchmark,cuda]
 $(VENV)/.devicetpu: EXTRAS := [tpu]
-$(addprefix $(VENV)/.,base test lint device devicecuda devicetpu): pyproject.toml | $(BIN)/pip
+$(addprefix $(VENV)/.,base test lint docs device devicecuda devicetpu): pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".$(EXTRAS)"
 	touch $@
