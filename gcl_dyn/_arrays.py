@@ -62,6 +62,22 @@ def squared_norm(tree: Any) -> Scalar:
     return sum((jnp.vdot(leaf, leaf) for leaf in jax.tree.leaves(tree)), start=0)  # pyright: ignore
 
 
+def row_sums(array: Float[Array, "*rows width"]) -> Float[Array, "*rows"]:
+    """As a product, which a CPU does three times as fast as a reduction over a short axis."""
+    return jnp.matmul(array, jnp.ones(array.shape[-1], array.dtype), precision="highest")
+
+
+def linear(
+    h: Float[Array, "*rows inputs"], weight: Float[Array, "inputs outputs"]
+) -> Float[Array, "*rows outputs"]:
+    """`h @ weight`. A CPU finds the weight's gradient up to four times as fast with its longer
+    side last, and the barrier keeps XLA from turning it back.
+    """
+    if weight.shape[0] <= weight.shape[1]:
+        return h @ weight
+    return jnp.inner(h, jax.lax.optimization_barrier(weight.T))
+
+
 def divide(numerator: Any, denominator: Any) -> Array:
     """A quotient that is 0, with finite derivatives, where the denominator is 0."""
     defined = denominator != 0

@@ -25,7 +25,6 @@ def first_frame(process: AbstractProcess) -> Frame:
     return process.frame(jnp.int32(0), jnp.asarray(process.t0))
 
 
-@eqx.filter_jit
 def _first_outputs(process: AbstractProcess, model: Model) -> tuple[Frame, Any]:
     frame = first_frame(process)
     if isinstance(model, AbstractConvolution) and len(model.first_layer) != frame.x.shape[1]:
@@ -49,6 +48,7 @@ def _first_outputs(process: AbstractProcess, model: Model) -> tuple[Frame, Any]:
         ) from error
 
 
+@eqx.filter_jit  # only to remember the answer
 def first_outputs(process: AbstractProcess, model: Model) -> tuple[Frame, Any]:
     """The shapes of a frame and of the model's outputs on it. It raises if they do not fit."""
     return eqx.filter_eval_shape(_first_outputs, process, model)

@@ -1,9 +1,13 @@
 """The loss of each target."""
 
+from functools import reduce
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
+
+from .._arrays import row_sums
 
 LOSSES = ("squared", "cross-entropy")
 Rows = Float[Array, "*stack targets outputs"]
@@ -21,9 +25,10 @@ class Loss(eqx.Module):
 
     def __call__(self, outputs: Rows, y: Rows) -> Float[Array, "*stack targets"]:
         if self.kind == "squared":
-            return ((outputs - y) ** 2).sum(-1) / 2
-        chances = jax.nn.log_softmax(self.logits(outputs, y))
-        return -(y * jnp.where(self.allowed(y), chances, 0)).sum(-1)
+            return row_sums((outputs - y) ** 2) / 2
+        logits, y = self.logits(outputs, y), jnp.where(self.allowed(y), y, 0)
+        logits = logits - _largest(jax.lax.stop_gradient(logits))[..., None]
+        return row_sums(y) * jnp.log(row_sums(jnp.exp(logits))) - row_sums(y * logits)
 
     def allowed(self, y: Rows) -> Bool[Array, "*#stack #targets outputs"]:
         """The classes among which each target chooses."""
@@ -35,3 +40,8 @@ class Loss(eqx.Module):
     def logits(self, outputs: Rows, y: Rows) -> Rows:
         # A finite floor, unlike minus infinity, keeps derivatives finite when no class is seen.
         return jnp.where(self.allowed(y), outputs, -1e30)
+
+
+def _largest(rows: Rows) -> Float[Array, "*stack targets"]:
+    """Written out for a few classes, where a reduction takes ten times as long on a CPU."""
+    return rows.max(-1) if rows.shape[-1] > 16 else reduce(jnp.maximum, jnp.unstack(rows, axis=-1))

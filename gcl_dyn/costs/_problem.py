@@ -28,7 +28,7 @@ from ._scene import Scene, outputs_on
 from ._stack import Layout
 
 Vector = Float[Array, " parameters"]
-_CHUNK = 2**20  # numbers that one pass should work on: enough to hide overhead, and cache-sized
+_CHUNK = 2**21  # numbers that one pass should work on: enough to hide overhead, and cache-sized
 
 
 class Context(eqx.Module):

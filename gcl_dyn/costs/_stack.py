@@ -7,14 +7,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from .._arrays import divide, traced
+from .._arrays import divide, linear, traced
 from ..graphs import Blocks, Features, Pattern, SparseMatrix, Topology, Wiring, dense
 from ..models import AbstractConvolution, Model, call, propagate
 from ..processes import AbstractProcess
 
-_SMALLEST_PRUNED = (
-    1000  # vertices; below this, a compilation per receptive field is the larger cost
-)
+_SMALLEST_PRUNED = 1000  # vertices; below this, compiling each receptive field costs more
 
 
 class Move(eqx.Module):
@@ -114,7 +112,8 @@ class Layout(eqx.Module):
 
     def project(self, x: Array, weight: Array) -> Float[Array, "graphs inputs width"]:
         """`x @ W`, from what a stack holds."""
-        return self._read(self._features(x) @ weight)
+        rows = self._features(x)
+        return self._read(rows @ weight if isinstance(rows, SparseMatrix) else linear(rows, weight))
 
     def dense(self, x: Array) -> Float[Array, "graphs inputs features"]:
         return self._read(dense(self._features(x)))
@@ -127,11 +126,11 @@ class Layout(eqx.Module):
         return rows if self.feature_rows is None else rows[:, self.feature_rows]
 
     def projects(self, model: Model, x: Array) -> bool:
-        """Whether `x @ W` is so much smaller than x that passes and moves should start from it."""
+        """Whether `x @ W` is smaller than x, so that passes and moves should start from it."""
         if not isinstance(model, AbstractConvolution):
             return False
         features, width = model.first_layer.shape
-        return x.ndim == 2 or features > 2 * width
+        return x.ndim == 2 or features > width
 
     def outputs(
         self, model: Model, stack: Stack, move: Move, projected: Array | None = None
@@ -154,12 +153,12 @@ class Layout(eqx.Module):
         leading, weight = hops[: model.leading_hops], model.first_layer
         at_rest = move.phi is None and move.features is None
         if at_rest and projected is None and stack.propagated is not None:
-            z = stack.propagated @ weight
+            z = linear(stack.propagated, weight)
         elif self.projects(model, stack.x):
             projected = self.project(x, weight) if projected is None else projected
             z = propagate(leading, _displaced(projected, move.features))
         else:
-            z = propagate(leading, _displaced(stack.x, move.features)) @ weight
+            z = linear(propagate(leading, _displaced(stack.x, move.features)), weight)
         h = model.finish(z, hops[model.leading_hops :])
         if self.blocks is not None and self.topology.targets is not None:
             every = jnp.zeros((len(h), self.topology.vertices, h.shape[-1]), h.dtype)

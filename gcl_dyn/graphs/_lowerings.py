@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax.experimental.sparse import BCSR
 from jaxtyping import Array, Float, Int
 
+from .._arrays import row_sums
 from ._pattern import Pattern, Sorted
 
 Values = Float[Array, "stack entries"]
@@ -88,7 +89,7 @@ def pair_by_chunks(y: Rows, x: Columns, pattern: Pattern, at_once: int = _AT_ONC
         return jnp.zeros((stack, entries), x.dtype)
     y, x = y.swapaxes(0, 1), x.swapaxes(0, 1)
     return jax.lax.map(
-        lambda at: (_gather(y, at[0]) * _gather(x, at[1])).sum(-1),
+        lambda at: row_sums(_gather(y, at[0]) * _gather(x, at[1])),
         (pattern.rows, pattern.columns),
         batch_size=max(1, at_once // (stack * width)),
     ).T
@@ -98,15 +99,27 @@ def pair_by_chunks(y: Rows, x: Columns, pattern: Pattern, at_once: int = _AT_ONC
 
 _SMALL = 2**14  # entries in a stack, below which compiling a cleverer form costs more than it saves
 _CACHED = 2**18  # gathered numbers that stay in the cache
+_LANES = 8  # numbers in a vector register
+_UNROLLED = 8  # entries that one kernel sums; a power of 2
+_MOST_UNROLLED = 2**27  # products, beyond which their partial sums take too much memory
 
 
 def multiply_on_cpu(values: Values, x: Columns, pattern: Pattern) -> Rows:
+    (stack, _, width), narrow = x.shape, x.shape[-1] <= _LANES // 2
+    long_rows = values.shape[1] >= (1 if narrow else 2) * _UNROLLED * pattern.shape[0]
+    suits = stack * width >= (1 if narrow else 2) * _LANES and values.size * width <= _MOST_UNROLLED
+    if values.size >= _SMALL and long_rows and suits:
+        return multiply_unrolled(values, x, pattern)
+    if narrow or values.size == 0:
+        return multiply_by_scatter(values, x, pattern)
+    return multiply_natively(values, x, pattern)
+
+
+def multiply_natively(values: Values, x: Columns, pattern: Pattern) -> Rows:
     stack, size, width = x.shape
-    if width <= 4 or values.size == 0:
-        return _unfused(multiply_by_scatter, values, x, pattern)
     blocks = Sorted(*(jnp.tile(leaf, (stack, 1)) for leaf in pattern.by_row)).block_diagonal(size)
-    # The native kernel is four times slower unless the width is a multiple of 8.
-    padded = jnp.pad(x.reshape(stack * size, width), ((0, 0), (0, -width % 8)))
+    # The kernel is four times slower unless the width fills whole vectors.
+    padded = jnp.pad(x.reshape(stack * size, width), ((0, 0), (0, -width % _LANES)))
     data = (_gather(values.ravel(), blocks.order), blocks.columns, blocks.starts)
     product = BCSR(data, shape=(len(blocks.starts) - 1, stack * size)) @ padded
     return product[:, :width].reshape(stack, -1, width)
@@ -115,38 +128,50 @@ def multiply_on_cpu(values: Values, x: Columns, pattern: Pattern) -> Rows:
 def multiply_by_scatter(values: Values, x: Columns, pattern: Pattern) -> Rows:
     order, rows, columns, starts = pattern.by_row
     # The stack goes inside, where it fills the vector lanes that a narrow `x` leaves empty.
-    messages = _gather(x.swapaxes(0, 1), columns) * _gather(values.T, order)[..., None]
-    sums = jax.ops.segment_sum(
-        messages, rows, len(starts) - 1, indices_are_sorted=True, mode="promise_in_bounds"
-    )
+    x = _stored(x.swapaxes(0, 1), pattern, len(x))
+    messages = _gather(x, columns) * _gather(values.T, order)[..., None]
+    return _added(jnp.zeros((len(starts) - 1, *x.shape[1:]), x.dtype), rows, messages)
+
+
+def multiply_unrolled(values: Values, x: Columns, pattern: Pattern) -> Rows:
+    """Cut the sorted entries at each row and each multiple of `_UNROLLED`, and sum each part in
+    registers. While the values stay the same, XLA lifts their arranging out of any loop.
+    """
+    order, rows, columns, starts = pattern.by_row
+    x = _stored(x.swapaxes(0, 1), pattern, len(x))
+
+    def sums(lower: Array, upper: Array) -> Array:
+        # A spare slot repeats the part's last entry, with a factor of 0.
+        slots = lower[None] + jnp.arange(_UNROLLED, dtype=lower.dtype)[:, None]
+        at, inside = jnp.minimum(slots, jnp.maximum(upper[None] - 1, 0)), slots < upper[None]
+        factors = jnp.where(inside[..., None], _gather(values.T, _gather(order, at)), 0)
+        terms = zip(_gather(columns, at), factors[..., None], strict=True)
+        return reduce(jnp.add, (_gather(x, source) * factor for source, factor in terms))
+
+    owners, cuts = rows[::_UNROLLED], jnp.arange(0, len(rows), _UNROLLED, dtype=starts.dtype)
+    heads = sums(starts[:-1], jnp.minimum(starts[1:], (starts[:-1] + _UNROLLED - 1) & -_UNROLLED))
+    return _added(heads, owners, sums(cuts, _gather(starts, owners + 1)))
+
+
+def _added(sums: Array, rows: Array, terms: Array) -> Rows:
+    sums = sums.at[rows].add(terms, indices_are_sorted=True, mode="promise_in_bounds")
     return sums.swapaxes(0, 1)
 
 
 def pair_on_cpu(y: Rows, x: Columns, pattern: Pattern) -> Values:
-    return _unfused(_pair_by_gathers, y, x, pattern)
-
-
-def _pair_by_gathers(y: Rows, x: Columns, pattern: Pattern) -> Values:
-    rows, columns = pattern.rows, pattern.columns
-    if len(x) * len(rows) < _SMALL:
-        return (_gather(y.swapaxes(0, 1), rows) * _gather(x.swapaxes(0, 1), columns)).sum(-1).T
-    if x.shape[-1] > 32:
-        return pair_by_chunks(y, x, pattern, _CACHED)
+    (stack, _, width), rows, columns = x.shape, pattern.rows, pattern.columns
+    if stack * len(rows) < _SMALL or width > 32:
+        return pair_by_chunks(*(_stored(a, pattern, stack) for a in (y, x)), pattern, _CACHED)
     # XLA fuses a written-out sum with its gathers; a reduction would store them all first.
-    products = (_gather(a, rows) * _gather(b, columns) for a, b in zip(y.T, x.T, strict=True))
-    return reduce(jnp.add, products).T
+    parts = zip(*(_stored(a.T, pattern, stack) for a in (y, x)), strict=True)
+    return reduce(jnp.add, (_gather(a, rows) * _gather(b, columns) for a, b in parts)).T
 
 
-def _unfused(lowering: Any, first: Array, second: Array, pattern: Pattern) -> Array:
-    """On a CPU, XLA would fuse the neighbouring work into the gathers, and redo it for each entry.
-
-    It ignores an optimisation barrier there, but not a branch that it cannot predict.
+def _stored(array: Array, pattern: Pattern, stack: int) -> Array:
+    """On a CPU, XLA would fuse the work that makes an array into its gathers, and redo it for each
+    entry. It ignores an optimisation barrier there, but not a scatter of zeros.
     """
-    if len(first) * len(pattern.rows) < _SMALL:
-        return lowering(first, second, pattern)
-    result = jax.eval_shape(lowering, first, second, pattern)
-    return jax.lax.cond(
-        pattern.by_row.starts[0] == 0,
-        lambda: lowering(first, second, pattern),
-        lambda: jnp.zeros(result.shape, result.dtype),
-    )
+    if stack * len(pattern.rows) < _SMALL or array.size == 0:
+        return array
+    corner = pattern.by_row.starts[jnp.zeros(2, "int32")], 0, 0
+    return array.at[corner].add(0, mode="promise_in_bounds", wrap_negative_indices=False)

@@ -80,12 +80,12 @@ class Topology(eqx.Module):
     ) -> SparseMatrix:
         """`D^-1/2 (A + I) D^-1/2`, where the edge from s to r weighs `phi * m[s] * m[r]`."""
         stack = jnp.broadcast_shapes(phi.shape[:-1], present.shape[:-1])
-        size, loops = int(np.prod(stack)), [(0, 0), (0, self.vertices)]
+        size = int(np.prod(stack))
         phi, present = (
             jnp.broadcast_to(a, stack + a.shape[-1:]).reshape(size, a.shape[-1])
             for a in (phi, present)
         )
-        phi, present = jnp.pad(phi, loops), present[..., None]
+        phi, present = jnp.pad(phi, ((0, 0), (0, self.vertices))), present[..., None]
         scale = jax.lax.rsqrt(1 + present * (SparseMatrix(phi, self.pattern) @ present))
         values = (phi * pair(self.pattern, present * scale, present * scale))[:, : self.edges]
         values = jnp.concatenate([values, scale[..., 0] ** 2], axis=1)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from .._arrays import linear
 from .._errors import InputError, count
 from ..graphs import Hop, SparseMatrix
 from ._layers import AbstractLayers, zeros
@@ -61,8 +62,10 @@ class GAT(AbstractLayers):
         def by_head(h: Array) -> Float[Array, "stack heads vertices width"]:
             return h.reshape(*h.shape[:2], heads, -1).swapaxes(1, 2)
 
-        p, q = self.attention[layer][:, None, None]
-        receiving, sending = (by_head(h).sum(-1) for h in (hop.own(z) * p, z * q))
+        # Sums within heads, and their derivatives, are much faster as products with this.
+        member = np.eye(heads, dtype=z.dtype).repeat(z.shape[-1] // heads, 0)
+        p, q = self.attention[layer][..., None] * member[None]
+        receiving, sending = (linear(*both).swapaxes(1, 2) for both in ((hop.own(z), p), (z, q)))
         scores = products(  # their sum at each entry, as <(receiving, 1), (1, sending)>
             hop.pattern,
             jnp.stack([receiving, jnp.ones_like(receiving)], -1),
@@ -70,8 +73,9 @@ class GAT(AbstractLayers):
         )
         ramp = jax.nn.softplus if self.smooth else jax.nn.relu
         shares = SparseMatrix(_unnormalised(hop, 0.2 * scores + 0.8 * ramp(scores)), hop.pattern)
-        mean = (shares @ by_head(z)) / (shares @ jnp.ones((1, 1, z.shape[1], 1), z.dtype))
-        return jax.lax.collapse(mean.swapaxes(1, 2), 2)
+        sums = jax.lax.collapse((shares @ by_head(z)).swapaxes(1, 2), 2)
+        totals = (shares @ jnp.ones((1, 1, z.shape[1], 1), z.dtype))[..., 0].swapaxes(1, 2)
+        return sums * ((1 / totals) @ member.T)
 
 
 def _unnormalised(hop: Hop, scores: Float[Array, "stack heads entries"]) -> Array:
@@ -82,4 +86,5 @@ def _unnormalised(hop: Hop, scores: Float[Array, "stack heads entries"]) -> Arra
     # The weight stays outside the exponential, to keep its derivative at 0. Only the score of an
     # edge with next to no weight can reach the limit, which keeps `0 * inf` away.
     limit = float(np.log(np.finfo(scores.dtype).max)) / 2
-    return weights * jnp.exp(jnp.minimum(scores - largest, limit))
+    for_each_head = jnp.ones((scores.shape[1], 1), scores.dtype) @ weights
+    return for_each_head * jnp.exp(jnp.minimum(scores - largest, limit))

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from .._arrays import linear
 from .._errors import InputError
 from ..graphs import Hop
 from ._dropout import Setting, dropped
@@ -89,8 +90,8 @@ def _convolve(hop: Hop, h: Array, weight: Array) -> Array:
     (rows, columns), (inputs, outputs) = hop.pattern.shape, weight.shape
     entries = len(hop.pattern.rows)
     if entries * inputs + rows * weight.size < columns * weight.size + entries * outputs:
-        return (hop @ h) @ weight
-    return hop @ (h @ weight)
+        return linear(hop @ h, weight)
+    return hop @ linear(h, weight)
 
 
 def _cosine(a: Array, b: Array) -> Float[Array, "stack rows 1"]:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from .._arrays import checked_key, stream, to_device
+from .._arrays import checked_key, linear, stream, to_device
 from .._errors import InputError, choice, count, flag
 from ..graphs import Hop
 from ._base import AbstractConvolution
@@ -78,7 +78,7 @@ class AbstractLayers(AbstractConvolution):
     def finish(self, z: Array, hops: Sequence[Hop]) -> Array:
         for layer in range(len(self.weights)):
             if layer > 0:
-                z = self._hidden(layer, z) @ self._matrix(layer)
+                z = linear(self._hidden(layer, z), self._matrix(layer))
             z = self._biased(layer, self._mix(layer, z, hops))
         return z
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
-from .._arrays import Scalar, add, divide, root, squared_norm
+from .._arrays import Scalar, add, divide, root, row_sums, squared_norm
 from ..costs import Batch, Move, Moves, Point
 
 Displacement = PyTree[Array]
@@ -50,7 +50,7 @@ class AbstractSpace(eqx.Module):
         return self.batch.gradients(self.point, self.moves(u))[:2]
 
     def row_squares(self, u: Displacement) -> Displacement:
-        return jax.tree.map(lambda a: a**2 if a.ndim == 1 else (a**2).sum(1, keepdims=True), u)
+        return jax.tree.map(lambda a: a**2 if a.ndim == 1 else row_sums(a**2)[:, None], u)
 
     def squares(self, u: Displacement) -> Displacement:
         """The squared norm of each block, shaped to multiply the displacement."""
@@ -141,7 +141,7 @@ class FeatureSpace(AbstractSpace):
         return u, self.squares(u)
 
     def row_squares(self, u: Displacement) -> Displacement:
-        return [jnp.maximum((part[0] * part[-1]).sum(1, keepdims=True), 0) for part in u]
+        return [jnp.maximum(row_sums(part[0] * part[-1])[:, None], 0) for part in u]
 
     def leader(self, u: Displacement) -> tuple[Scalar, Point]:
         value, in_point, in_moves = self.batch.gradients(self.point, self.moves(u), in_moves=True)
