@@ -16,14 +16,14 @@ def target(name, job, arguments, peers=(), **options):
     return Case(f"targets/{name}", job, dict(large=arguments), peers, **options)
 
 
-def step(name, settings, peers, tolerance=0.02, **shape):
+def step(name, settings, peers, tolerance=0.01, **shape):
     """Under ReLU and Adam rounding grows, to about 0.2% of the weights."""
     return target(name, LEARN, dict(settings=RELU | settings, **shape), peers, tolerance=tolerance)
 
 
-def cora_game(ascent, steps):
+def cora_game(ascent, steps, *more):
     settings = GAME | adam(steps) | {"policy.ascent_steps": ascent}
-    return step(f"cora-game-{ascent}", settings, (USER, best(), PLAIN_JAX, SCAN), source="cora")
+    return step(f"cora-game-{ascent}", settings, (USER, SCAN, PLAIN_JAX, *more), source="cora")
 
 
 def flow(vertices):
@@ -48,7 +48,7 @@ CSR = best(Goal("faster", 10), "PyG, CSR and sparse features", forms=["CSR"])
 DENSE = dict(source="dense", vertices=2708, features=128)
 MINIBATCH = {"model.kind": "gin", "solver.batch_size": 32, "solver.learning_rate": 0.001}
 CASES = [
-    cora_game(1, 100),
+    cora_game(1, 100, best()),
     cora_game(5, 40),
     step("cora-plain", adam(200), (CSR, best(), PLAIN_JAX, SCAN), source="cora"),
     step("dense-game", GAME | adam(30), FOURFOLD, **DENSE),
