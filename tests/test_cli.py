@@ -12,7 +12,7 @@ import xarray
 
 import gcl_dyn as gcl
 from gcl_dyn import experiments
-from tests.experiments.helpers import case, command, run
+from tests.experiments.helpers import case, command, run, undrawn
 
 FILES = ["result.nc", "summary.json", "value.png"]
 EXPERIMENT = """
@@ -22,6 +22,8 @@ path = "graph.npz"
 [model]
 kind = "sgc"
 init = "glorot"
+[cost]
+loss = "squared"
 [policy]
 kind = "game"
 moves = ["weights"]
@@ -29,7 +31,7 @@ moves = ["weights"]
 kind = "stackelberg"
 descent_steps = 20
 optimizer = "sgd"
-learning_rate = 0.5
+learning_rate = 0.1
 batch_size = 4
 """
 
@@ -64,7 +66,8 @@ def original(tmp_path_factory):
 def finished(original, tmp_path, monkeypatch):
     """The working directory is a copy of an experiment, with its results in `out`."""
     monkeypatch.chdir(shutil.copytree(original, tmp_path / "copy"))
-    return tmp_path / "copy" / "out"
+    with undrawn():
+        yield tmp_path / "copy" / "out"
 
 
 def contents(folder):
@@ -133,11 +136,6 @@ def test_shifts_and_the_remainder_are_saved_and_drawn(finished):
     assert {"terms.png", "cumulated.png", "shifts.png", "performance.png"} < set(contents(finished))
     assert run("a.toml", finished, overwrite=True) == 0
     assert sorted(contents(finished)) == FILES  # no figure of the old result stays behind
-
-
-def test_precision_is_scoped(finished):
-    result = experiments.solve(experiments.load("a.toml", ["precision=float32"]))
-    assert result.weights.dtype == np.float32 and jax.config.jax_enable_x64
 
 
 def test_a_finished_experiment_is_left_as_it_is(finished, capsys):
@@ -232,6 +230,7 @@ def test_info(capsys):
     assert jax.__version__ in capsys.readouterr().out
 
 
+@undrawn()
 def test_the_class_incremental_preset_learns_cora(data, tmp_path):
     assert run("class-incremental", tmp_path, f"process.path={data / 'planetoid_cora'}") == 0
     summary = summary_of(tmp_path)

@@ -10,8 +10,10 @@ from types import ModuleType
 import pytest
 
 import gcl_dyn as gcl
-from gcl_dyn import cli, experiments
-from gcl_dyn.experiments._learners import candidates
+from gcl_dyn import experiments
+from gcl_dyn.cli._parser import parser
+from gcl_dyn.experiments._compare._learners import candidates
+from gcl_dyn.experiments._load import PRESETS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -50,8 +52,8 @@ def test_experiment_files_load(block):
 
 @pytest.mark.parametrize("words", commands("gcl-dyn"), ids=lambda words: "-".join(words[:2]))
 def test_commands_parse_and_name_real_keys(words):
-    arguments = vars(cli._parser().parse_args(words))
-    if arguments.get("experiment") in experiments.presets():
+    arguments = vars(parser().parse_args(words))
+    if arguments.get("experiment") in PRESETS:
         experiment = experiments.load(arguments["experiment"], arguments["set"])
         for setting in arguments.get("over", ()):
             table, key = setting.partition("=")[0].split(".")

@@ -1,27 +1,8 @@
-"""What can be said of solutions: remainders, regret, expectations, equilibria and convergence."""
+"""What can be said of solutions: remainders, regret, expectations, equilibria and convergence.
 
-from ._certificate import Certificate, certificate
-from ._convergence import ascent_convergence, descent_convergence
-from ._ensemble import bands, ensemble, paired
-from ._many import solve_many
-from ._regret import regret
-from ._remainder import remainder
-from ._slices import landscape, saddle
-from ._studies import balance, work_precision
+Names load on first use, so a run does not wait for what only a study imports.
+"""
 
-__all__ = [
-    "Certificate",
-    "ascent_convergence",
-    "balance",
-    "bands",
-    "certificate",
-    "descent_convergence",
-    "ensemble",
-    "landscape",
-    "paired",
-    "regret",
-    "remainder",
-    "saddle",
-    "solve_many",
-    "work_precision",
-]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -11,13 +11,13 @@ import scipy.optimize
 import scipy.sparse.linalg
 from jaxtyping import PRNGKeyArray
 
-from .._errors import SolveError, count, number
+from .._errors import count, number
 from ..costs import Cost, Vector
 from ..dynamics import PRECISION
 from ..models import Model
 from ..policies import Game
 from ..processes import AbstractProcess
-from ._position import Position, Survey, survey
+from ._position import PAIRS, STEPS, Position, Survey, survey
 
 _DENSE = 64  # up to this many weights, the whole Hessian takes no more products than Lanczos
 _PENALTY = 1e4  # on shares that do not sum to 1
@@ -66,8 +66,8 @@ def certificate(
     t: float | None = None,
     *,
     tolerance: float = 1e-3,
-    starts: int = 8,
-    steps: int = 400,
+    starts: int = 2 * PAIRS,
+    steps: int = STEPS,
     key: PRNGKeyArray | None = None,
 ) -> Certificate:
     """Test the model's weights in the game on the cost just before `t`, by default the end.
@@ -83,7 +83,7 @@ def certificate(
     pairs, key = (count("starts", starts) + 1) // 2, jax.random.key(0) if key is None else key
     with jax.default_matmul_precision(PRECISION):
         position = Position.of(process, model, cost, game, t)
-        found = finite(survey(position, position.weights, key, pairs, count("steps", steps)))
+        found = survey(position, position.weights, key, pairs, count("steps", steps))
         least = combination(position, np.asarray(position.weights), found, tolerance)
         moves = {name: replies.moves for name, replies in found.replies.items()}
         dtype = found.gradient.dtype
@@ -114,14 +114,6 @@ def certificate(
         (float(curvatures[0]), float(curvatures[1])),
         tuple(objections),
     )
-
-
-def finite(found: Survey) -> Survey:
-    """The survey on the host. NaN would pass every comparison that raises an objection."""
-    found = jax.device_get(found)
-    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(found)):
-        raise SolveError("The cost is not finite within the radii. Lower them, or scale the data.")
-    return found
 
 
 class Combination(NamedTuple):

@@ -18,8 +18,8 @@ from ..dynamics import PRECISION, Stackelberg
 from ..models import Model
 from ..policies import Game
 from ..processes import AbstractProcess
-from ._certificate import combination, finite
-from ._position import SEARCH, Position, survey
+from ._certificate import combination
+from ._position import Position, survey
 
 _TIES = 1e-3
 
@@ -45,7 +45,7 @@ def ascent_convergence(
     size = None if batch_size is None else count("batch_size", batch_size)
     with jax.default_matmul_precision(PRECISION):
         position = Position.of(process, model, cost, game, t)
-        found = finite(survey(position, position.weights, key, *SEARCH))
+        found = survey(position, position.weights, key)
         keys = _repeated(key, repeats, random=size is not None or game.key is not None)
         played = [_played(position, replace(game, ascent_steps=n), size, keys) for n in counts]
     mixed = jax.device_get(position).mixed
@@ -96,7 +96,7 @@ def descent_convergence(
             ends, square = jax.device_get(_descend(position, single, to_device(np.int32(n)), keys))
             if not np.isfinite(square):
                 raise SolveError(f"The leader diverged within {n} steps. Lower the learning rate.")
-            found = [(w, finite(survey(position, w, solver.key, *SEARCH))) for w in ends]
+            found = [(w, survey(position, w, solver.key)) for w in ends]
             residuals.append(np.mean([combination(position, *f, _TIES).residual for f in found]))
             squares.append(square)
     # A search that compares values finds a reply to about the root of the rounding.

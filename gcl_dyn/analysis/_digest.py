@@ -11,8 +11,9 @@ from jaxtyping import Array, Bool
 from .. import metrics
 from .._arrays import take
 from ..costs import Quadrature
-from ..dynamics import MOST_TASKS, Solution
+from ..dynamics import Solution
 from ..processes import Clock
+from ._tasks import task_scores
 
 _SERIES = "value", "cost", "generalisation", "forgetting", "loss"
 _UNLABELLED = "No target ever has a training label: check y, train and present."
@@ -31,6 +32,7 @@ class Digest(eqx.Module):
     converged: Bool[Any, "*members"]
     labelled: Bool[Array, "*members"]
     panels: Quadrature
+    task_axes: tuple[tuple[str, tuple[str, ...]], ...] = eqx.field(static=True)
     t: tuple[float, ...] = eqx.field(static=True)
     clock: Clock = eqx.field(static=True)
     policy: str = eqx.field(static=True)
@@ -43,14 +45,8 @@ def digest(solution: Solution, wanted: Wanted) -> Digest:
     variables |= {f"{split}_score": score for split, score in solution.scores.items()}
     if wanted.weights:
         variables["weights"] = solution.weights
-    whole = process.outline.disjoint or process.pieces <= MOST_TASKS
-    for split in wanted.performance if process.outline.hold else ():
-        if split in solution.scores:
-            kind = "performance" if whole else "final_performance"
-            # As in the result of one run, the plain name is for test data.
-            variables[f"{split}_{kind}".removeprefix("test_")] = getattr(solution, kind)(split)
-    if wanted.performance and solution.forecasts and len(solution.scores) == 1:
-        variables["forecast"] = solution.forecast()
+    tasks = task_scores(solution, wanted.performance)
+    variables |= {name: values for name, (_, values) in tasks.items()}
     timeline = solution.course.problem.timeline
     return Digest(
         variables,
@@ -58,6 +54,7 @@ def digest(solution: Solution, wanted: Wanted) -> Digest:
         jnp.asarray(True if best is None else best.converged),
         timeline.labelled.any(),
         timeline.panels,
+        tuple((name, axes) for name, (axes, _) in tasks.items()),
         tuple(solution.t.tolist()),
         process.outline.clock,
         "Optimal" if best is not None and best.convex else solution.name,
@@ -72,17 +69,14 @@ def dataset(found: Digest, members: np.ndarray) -> xarray.Dataset:
     variables: dict[str, Any] = {}
     for name, values in found.variables.items():
         values = np.where(np.expand_dims(good, tuple(range(1, values.ndim))), values, np.nan)
-        axes = ("t", "parameter")[: values.ndim - 1]
+        axes = dict(found.task_axes).get(name, ("t", "parameter")[: values.ndim - 1])
         if name.endswith("final_performance"):
-            axes, each = ("task",), [metrics.average_performance(row[None]) for row in values]
+            each = [metrics.average_performance(row[None]) for row in values]
             variables[name.replace("final", "average")] = "member", each
-        elif name.endswith("performance"):
-            axes = "after_task", "task"
+        elif "after_task" in axes:
             for average in (metrics.average_performance, metrics.average_forgetting):
                 each = [average(matrix) for matrix in values]
                 variables[name.removesuffix("performance") + average.__name__] = "member", each
-        elif name == "forecast":
-            axes = ("task",)
         elif name.endswith("_score"):
             variables[f"final_{name}"] = "member", values[:, -1]
             variables[f"mean_{name}"] = "member", metrics.time_mean(values, times)

@@ -5,9 +5,9 @@ from typing import Any
 
 import jax
 import numpy as np
-import scipy.stats
 import xarray
 
+from .. import metrics
 from .._errors import InputError, SolveError, choice, number
 from ..costs import Cost
 from ..models import Model
@@ -102,7 +102,7 @@ def bands(members: xarray.Dataset, name: str = "value", level: float = 0.9) -> x
         raise InputError(f"A band needs at least 2 members; got {size}.")
     values = members[name].transpose("member", "t").values
     mean, error = values.mean(0), values.std(0, ddof=1) / np.sqrt(size)
-    reach = error * scipy.stats.t.ppf(1 - tail, size - 1)
+    reach = np.apply_along_axis(metrics.interval, 0, values, level)
     low, high = np.quantile(values, [tail, 1 - tail], axis=0)
     series = dict(
         mean=mean, error=error, mean_low=mean - reach, mean_high=mean + reach, low=low, high=high

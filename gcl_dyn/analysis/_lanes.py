@@ -8,9 +8,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import psutil
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from ._capacity import capacity
 
 _SPLIT, _WHOLE = PartitionSpec("members"), PartitionSpec()
 _WIDEST = {False: 16, True: 256}  # members on one device at a time: in a loop, and vectorised
@@ -91,7 +92,7 @@ class Lanes:
 
         each = -(-(width or len(members)) // mesh.size)
         each = each if width else min(each, _WIDEST[vectorise])
-        room = _MEMORY_SHARE * _memory(mesh)
+        room = _MEMORY_SHARE * capacity(mesh)
         while True:
             self.width, self.executable = each * mesh.size, self._compiled(each * mesh.size)
             needed = _needed(self.executable)
@@ -166,16 +167,6 @@ def _make_room(program: _Program) -> None:
         _programs.clear()
         jax.clear_caches()
     _programs.add(program)
-
-
-def _memory(mesh: Mesh) -> float:
-    """The bytes of the smallest device. Not the free ones, so that each run takes equal chunks."""
-    devices = mesh.local_devices
-    own = psutil.virtual_memory().total / len(devices)
-    own = min((device.memory_stats() or {}).get("bytes_limit", own) for device in devices)
-    if mesh.is_multi_process:
-        return float(multihost_utils.process_allgather(np.float32(own)).min())
-    return own
 
 
 def _needed(executable: Any) -> int:

@@ -13,11 +13,13 @@ from tqdm.auto import tqdm
 
 from .._arrays import take
 from .._errors import InputError, choice, count, flag
+from ..costs import Cost, Problem
 from ..dynamics import GCLTerm, Status, solve
-from ..graphs import SPLITS
+from ..dynamics._answerable import why_no_terms
 from ..policies import Optimal
 from ._digest import Digest, Wanted, dataset, digest
 from ._lanes import Form, Lanes
+from ._tasks import HELD_OUT
 
 Arguments = dict[str, Any]
 
@@ -42,7 +44,7 @@ def solve_many(
     Members that differ only in the values of arrays share a compilation. One that fails has NaN
     series, a false `successful` and a `failure` message.
 
-    - `weights`: keep them too. `performance`: the splits to score a sequence of tasks on.
+    - `weights`: keep them too. `performance`: the held-out splits to score tasks on.
     - `chunk`: how many members run at a time. It is lowered until they fit in memory.
     - `devices`: those to share the members among; by default all, on every host. Each host must
       then make the same call, and each gets the whole result.
@@ -53,7 +55,7 @@ def solve_many(
     checked = [_checked(member) for member in members]
     if not checked:
         raise InputError("members is empty; give the arguments of solve for each member.")
-    splits = tuple(choice("performance", split, SPLITS) for split in performance)
+    splits = tuple(choice("performance", split, HELD_OUT) for split in performance)
     wanted = Wanted(flag("weights", weights), splits)
     devices = jax.devices() if devices is None else devices
     if not devices or not all(isinstance(device, jax.Device) for device in devices):
@@ -72,11 +74,9 @@ def solve_many(
     for i, member in enumerate(checked):
         groups.setdefault(Form.of(member), []).append(i)
 
-    for first, *_ in groups.values() if len(groups) > 1 else ():
-        try:  # a mistake in the last group should not wait for the others
-            eqx.filter_eval_shape(_solver(wanted), checked[first])
-        except InputError as error:
-            raise InputError(f"Member {first}: {error}") from None
+    for numbers in groups.values():  # a mistake in the last group should not wait for the others
+        if len(groups) > 1 or checked[numbers[0]].get("terms"):
+            _check_group({i: checked[i] for i in numbers})
 
     parts, done = list(earlier), [i for part in earlier for i in part.member.values]
     bar = dict(total=len(checked), initial=len(done), unit="member", disable=not progress)
@@ -88,10 +88,10 @@ def solve_many(
                 if save is not None:
                     save(parts[-1])
                 shown.update(len(rows))
-    return joined(parts)
+    return _joined(parts)
 
 
-def joined(parts: Sequence[xarray.Dataset]) -> xarray.Dataset:
+def _joined(parts: Sequence[xarray.Dataset]) -> xarray.Dataset:
     """Members may differ in their times and sizes; what one lacks is NaN."""
     whole = xarray.concat(parts, "member", "all", join="outer", combine_attrs="drop_conflicts")
     return whole.sortby("member")
@@ -105,6 +105,7 @@ def _checked(member: Any) -> Arguments:
         )
     for name in {"dense", "progress", "checkpoint", "throw"} & member.keys():
         raise InputError(f"{name} does not apply to one of many solves; drop it.")
+    flag("terms", member.get("terms", False))  # members of one form cannot each decide
     if getattr(member.get("policy"), "bound", None) is not None:
         # A trace would not see initial weights that lie outside the bound.
         GCLTerm(member["process"], member["model"], member.get("cost"), member["policy"])
@@ -112,6 +113,21 @@ def _checked(member: Any) -> Arguments:
         jax.eval_shape(lambda: solve(**member, throw=False).value)  # nor a singular cost
     # Save times and tolerances are read on the host, so they must not be traced.
     return {name: a.tolist() if eqx.is_array(a) else a for name, a in member.items()}
+
+
+def _check_group(group: dict[int, Arguments]) -> None:
+    """Trace one member. Terms can be refused for reasons that only each process's numbers show."""
+    i, first = next(iter(group.items()))
+    try:
+        recipe = eqx.filter_eval_shape(lambda member: solve(**member, throw=False).recipe, first)
+        processes = {id(member["process"]): i for i, member in reversed(group.items())}
+        for i in sorted(processes.values()) if first.get("terms") else ():
+            cost = group[i].get("evaluation") or group[i].get("cost") or Cost()
+            problem = Problem.of(group[i]["process"], group[i]["model"], (cost,))
+            if reason := why_no_terms(problem, cost, recipe):
+                raise InputError(f"There are no terms here: {reason}.")
+    except InputError as error:
+        raise InputError(f"Member {i}: {error}") from None
 
 
 @cache
@@ -129,8 +145,6 @@ def _chunks(
     """The members that are `left`. A trace cannot refine, so what needs that is solved again."""
     if len(left) == 0:
         return
-    if group[0].get("terms"):  # they can be refused for reasons that only concrete numbers show
-        solve(**group[0], throw=False)
     levels = [lanes(group)]
     for start in range(0, len(left), levels[0].width):
         rows = left[start : start + levels[0].width]

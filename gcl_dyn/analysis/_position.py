@@ -17,7 +17,7 @@ from ..models import Model
 from ..policies import AbstractSpace, Game
 from ..processes import AbstractProcess, Index
 
-SEARCH = 4, 400  # pairs of starts, and steps: the certificate's defaults
+PAIRS, STEPS = 4, 400  # of a search for the best replies
 _QUADRATURE_ERROR = 1e-5
 _REFINEMENTS = 6
 _SIZES = 1e-7, 1e6  # of the search's step, in radii
@@ -125,11 +125,21 @@ def _errors(term: GCLTerm) -> Array:
     return jnp.nan_to_num(term.quadrature_error(term.problem.initial), nan=0)
 
 
-@eqx.filter_jit
 def survey(
-    position: Position, weights: Vector, key: PRNGKeyArray, pairs: int, steps: int
+    position: Position, weights: Vector, key: PRNGKeyArray, pairs: int = PAIRS, steps: int = STEPS
 ) -> Survey:
     """Climb from the played reply, and from `pairs` random moves and their opposites."""
+    found = jax.device_get(_survey(position, weights, key, pairs, steps))
+    # NaN would pass every comparison that raises an objection.
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(found)):
+        raise SolveError("The cost is not finite within the radii. Lower them, or scale the data.")
+    return found
+
+
+@eqx.filter_jit
+def _survey(
+    position: Position, weights: Vector, key: PRNGKeyArray, pairs: int, steps: int
+) -> Survey:
     game = position.game
     spaces, lower = game.spaces(position.batch, position.term.problem.parameters(weights))
     cost, base, played = game.reply(spaces)

@@ -4,11 +4,11 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 import xarray
 from jaxtyping import Float
 
+from .._archive import to_host
 from .._errors import InputError
 from ..dynamics import PRECISION, Solution, ValueTerm, along
 from ..policies import Optimal
@@ -65,7 +65,7 @@ def _value(solution: Solution, effort: float, times: np.ndarray) -> Float[np.nda
 
 def _check_comparable(solution: Solution, optimal: Solution) -> None:
     both = solution, optimal
-    if not eqx.tree_equal(*(jax.device_get(_keyless(one.recipe.process)) for one in both)):
+    if not eqx.tree_equal(*(to_host(one.recipe.process) for one in both)):
         raise InputError("solution and optimal follow different processes; solve both on one.")
     if not eqx.tree_equal(*(eqx.filter_eval_shape(lambda m: m, one.recipe.model) for one in both)):
         raise InputError("solution and optimal have different models; solve both with one.")
@@ -75,16 +75,6 @@ def _check_comparable(solution: Solution, optimal: Solution) -> None:
             f"solution is judged with {name} = {mine[name]}, but optimal with {theirs[name]}. "
             "Give optimal's cost to the policy's solve as evaluation."
         )
-
-
-def _keyless(tree: Any) -> Any:
-    """Random keys as plain integers, which can be compared on the host."""
-
-    def plain(leaf: Any) -> Any:
-        key = eqx.is_array(leaf) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-        return jax.random.key_data(leaf) if key else leaf
-
-    return jax.tree.map(plain, tree)
 
 
 def _settings(solution: Solution) -> dict[str, Any]:

@@ -16,9 +16,8 @@ from ..dynamics import PRECISION, Solution
 from ..models import Model
 from ..policies import Game
 from ..processes import AbstractProcess, Index
-from ._certificate import finite
 from ._checks import successful
-from ._position import SEARCH, Position, best_moves, survey
+from ._position import Position, best_moves, survey
 
 
 def landscape(solution: Solution, t: float | None = None, *, points: int = 41) -> xarray.Dataset:
@@ -79,7 +78,7 @@ def saddle(
     points, key = count("points", points, 2), jax.random.key(0) if key is None else key
     with jax.default_matmul_precision(PRECISION):
         position = Position.of(process, model, cost, game, t)
-        found = finite(survey(position, position.weights, key, *SEARCH))
+        found = survey(position, position.weights, key)
         moved = {name: r.gradients[r.values.argmax()] for name, r in found.replies.items()}
         direction = jax.device_get(position).mixed(found.gradient, moved) - found.gradient
         if np.linalg.norm(direction) <= 1e-6 * np.linalg.norm(found.gradient):

@@ -1,11 +1,10 @@
 from ._build import build
 from ._compare import compare, table
-from ._folder import redraw, run
-from ._load import load, presets
+from ._kinds import register
+from ._load import load
 from ._report import environment
-from ._resolve import resolve
-from ._search import search
-from ._search_space import Range
+from ._run import redraw, run
+from ._search import Range, search
 from ._solve import solve
 from ._store import open_result
 from ._sweep import sweep
@@ -19,9 +18,8 @@ __all__ = [
     "load",
     "load_model",
     "open_result",
-    "presets",
     "redraw",
-    "resolve",
+    "register",
     "run",
     "search",
     "solve",

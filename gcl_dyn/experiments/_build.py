@@ -15,8 +15,9 @@ from jaxtyping import PRNGKeyArray
 from .._errors import InputError, count, increasing, number
 from ..costs import Quadrature
 from ..processes import AbstractProcess, EventStream, Snapshots
-from ._kinds import HEADS, KINDS, SHAPES, SOLVERS, TASKS, Kind, Table
+from ._kinds import BASES, HEADS, KINDS, SHAPES, SOLVERS, TASKS, Kind, Registered, Table
 
+Arguments = dict[str, Any]
 _DATA: dict[str, tuple[Any, str]] = {
     "snapshots": (Snapshots, "snapshots"),
     **dict.fromkeys(TASKS, (jraph.GraphsTuple | list, "a static graph or a set of graphs")),
@@ -30,10 +31,13 @@ def precision(experiment: Table) -> Any:
     return jax.enable_x64(experiment["precision"] == "float64")
 
 
-def build(experiment: Table, member: int = 0, data: Any = None) -> dict[str, Any]:
+def build(
+    experiment: Table, member: int = 0, data: Any = None, process: AbstractProcess | None = None
+) -> Arguments:
     """The arguments of `gcl_dyn.solve` for the seed `seed + member`, in JAX's current precision.
 
-    `data` is what `process.path` holds, if it has been read already.
+    `data` is what `process.path` holds, if it has been read already, and `process` the seed's
+    own, if it has been built.
     """
     seed, solver = experiment["seed"] + member, experiment["solver"]
     # What needs no data comes first, so that a mistake there is reported at once.
@@ -48,7 +52,8 @@ def build(experiment: Table, member: int = 0, data: Any = None) -> dict[str, Any
     arguments |= _solver(solver, seed)
     eqx.filter_eval_shape(_network, experiment["model"], seed, dict.fromkeys(SHAPES, 1))
 
-    process = _process(experiment["process"], seed, read(experiment) if data is None else data)
+    if process is None:
+        process = build_process(experiment, seed, read(experiment) if data is None else data)
     with _naming("solver", solver):
         save_at = _save_times(solver["save_at"], process)
     if (table := solver["quadrature"]) is not None:
@@ -61,6 +66,21 @@ def build(experiment: Table, member: int = 0, data: Any = None) -> dict[str, Any
         terms=experiment["output"]["terms"],
         metric=experiment["output"]["metric"],
     )
+
+
+def build_process(experiment: Table, seed: int, data: Any) -> AbstractProcess:
+    return _process(experiment["process"], seed, data)
+
+
+def build_registered(experiment: Table) -> list[Any]:
+    """The objects of the user's own classes, which the tables do not describe in full."""
+    tables = [(name, experiment[name]) for name in BASES if name in experiment]
+    tables += [("policy", table) for table in experiment["output"]["compare"]]
+    return [
+        _make(family, table, experiment["seed"])
+        for family, table in tables
+        if isinstance(KINDS[family][table["kind"]], Registered)
+    ]
 
 
 def shapes_of(process: AbstractProcess) -> Table:
@@ -106,7 +126,9 @@ def _network(table: Table, seed: int, shapes: Table) -> Any:
 def build_policy(table: Table, seed: int, where: str = "policy") -> Any:
     keyless = dict(key=None) if table.get("random_start") is False else {}
     policy = _make("policy", table, seed, where=where, **keyless)
-    playing = [move for move in getattr(policy, "moves", ()) if float(policy.radius[move]) > 0]
+    if table["kind"] != "game":
+        return policy
+    playing = [move for move in policy.moves if float(policy.radius[move]) > 0]
     if not playing or len(playing) == len(policy.moves):
         return policy
     # A move of radius 0 only adds to the weight of J in H, so it need not be compiled.
@@ -130,7 +152,8 @@ def read(experiment: Table) -> Any:
     if table.get("interpolation", "hold") != "hold":
         options = options | dict(interpolation=table["interpolation"])
     try:
-        data = datasets.read(table["path"], **options)
+        with precision(experiment):
+            data = datasets.read(table["path"], **options)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     wanted, words = _DATA[table["kind"]]

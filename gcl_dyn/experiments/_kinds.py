@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import diffrax
 
 from .. import costs, dynamics, models, policies, processes
+from .._errors import InputError
 from ..costs import Cost, Quadrature
 from ..processes import transforms
 
@@ -49,6 +50,23 @@ class Kind:
         return keys | {name: Key(keys[name].type, value) for name, value in self.defaults.items()}
 
 
+class Registered(Kind):
+    """A user's class, which need not be annotated: any argument that TOML can spell is a key."""
+
+    @functools.cached_property
+    def keys(self) -> dict[str, Key]:
+        return {
+            name: Key(Any, p.default)
+            for name, p in self.parameters.items()
+            if name != "key"
+            and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+            and (p.default is REQUIRED or isinstance(p.default, _SPELLED))
+        }
+
+
+_SPELLED = bool | int | float | str | list | tuple | dict | None
+
+
 def _parameters(make: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     # Equinox's metaclass hides the signature of a class, but not that of its __init__.
     function = make.__init__ if isinstance(make, type) else make
@@ -65,7 +83,7 @@ def _keys(parameters: dict[str, inspect.Parameter]) -> dict[str, Key]:
             for option in (typing.get_args(hint) if union else [hint])
             if option in (bool, int, float, str) or typing.get_origin(option) is Sequence
         ]
-        if name in NESTED:
+        if name in _NESTED:
             keys[name] = Key(dict, {} if default is REQUIRED else default)
         elif hint is Any:  # a number that may be traced, unless it is listed
             keys[name] = Key(_UNTYPED.get(name, float), default)
@@ -74,7 +92,7 @@ def _keys(parameters: dict[str, inspect.Parameter]) -> dict[str, Key]:
     return keys
 
 
-NESTED = ("process", "augment", "quadrature", "head")  # keys that are tables themselves
+_NESTED = ("process", "augment", "quadrature", "head")  # keys that are tables themselves
 _UNTYPED = dict(
     radius=float | dict[str, float],
     beta=float | dict[str, float],
@@ -209,6 +227,28 @@ KINDS: dict[str, dict[Any, Kind]] = {
     },
 }
 SOLVERS = {name.lower(): getattr(diffrax, name) for name in ["Euler", *_DIFFRAX.split()]}
+
+
+BASES = dict(
+    policy=policies.AbstractPolicy, penalty=costs.AbstractPenalty, replay=costs.AbstractReplay
+)
+
+
+def register(name: str, cls: type) -> None:
+    """Let this process's experiments give `name` as the `kind` of a policy, penalty or replay.
+
+    The table's other keys are the arguments of `cls`. An argument called `key` gets a random key
+    that follows the seed. A file can name the kind, but only Python can register it.
+    """
+    families = [f for f, base in BASES.items() if isinstance(cls, type) and issubclass(cls, base)]
+    if not families:
+        known = ", ".join(base.__name__ for base in BASES.values())
+        raise InputError(f"cls must be a subclass of one of {known}; got {cls!r}.")
+    kinds = KINDS[families[0]]
+    built_in = [other for other, kind in kinds.items() if not isinstance(kind, Registered)]
+    if not isinstance(name, str) or name in built_in:
+        raise InputError(f"name must be text, and none of {', '.join(built_in)}; got {name!r}.")
+    kinds[name] = Registered(cls)
 
 
 def kind_name(family: str, table: Table) -> Any:

@@ -11,21 +11,17 @@ from typing import Any
 from .._errors import InputError, choice
 from ..policies import MOVES
 from ._kinds import KINDS, Table, kind_name
-from ._resolve import resolve
+from ._resolve import plain, resolve
 
 Source = str | PathLike[str] | Table
 Changes = dict[tuple[str, ...], Any]
-_PRESETS = Path(__file__).parent / "presets"
-
-
-def presets() -> list[str]:
-    """The names of the experiments that ship with the package."""
-    return sorted(file.stem for file in _PRESETS.glob("*.toml"))
+PRESETS = {file.stem: file for file in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
 
 
 def load(source: Source, settings: Sequence[str] = ()) -> Table:
-    """The resolved experiment in a TOML file or a preset, after `settings` like `"cost.ridge=0.1"`.
+    """An experiment with every key given, after `settings` like `"cost.ridge=0.1"`.
 
+    `source` is a TOML file, the name of a preset, or a dictionary of the same tables.
     A path in a file is relative to that file, and one in a setting to the working directory.
     """
     tables = changed(tables_of(source), parsed(settings))
@@ -37,20 +33,20 @@ def load(source: Source, settings: Sequence[str] = ()) -> Table:
 def tables_of(source: Source) -> Table:
     """The tables as they are written. With the key `preset`, they are changes to that one's."""
     if isinstance(source, dict):
-        tables, folder = copy.deepcopy(source), Path()
+        tables, folder = plain(source), Path()
     else:
-        file = _PRESETS / f"{source}.toml" if source in presets() else Path(source)
+        file = PRESETS.get(source, Path(source)) if isinstance(source, str) else Path(source)
         try:
             tables, folder = tomllib.loads(file.read_text(encoding="utf-8-sig")), file.parent
         except FileNotFoundError:
-            known = ", ".join(presets())
+            known = ", ".join(PRESETS)
             raise InputError(f"There is no file {source}, and the presets are {known}.") from None
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot read {source} as TOML in UTF-8: {error}") from None
     _anchor(tables, folder)
     if "preset" not in tables:
         return tables
-    preset = tables_of(choice("preset", tables.pop("preset"), presets()))
+    preset = tables_of(choice("preset", tables.pop("preset"), PRESETS))
     learners = {"learners": tables.pop("learners")} if "learners" in tables else {}
     return changed(preset, flattened(tables)) | learners
 
@@ -63,7 +59,7 @@ def changed(tables: Table, changes: Changes) -> Table:
         _change_kind(_parent(tables, names), names, changes[names])
     _drop_what_no_longer_applies(tables, changes)
     for names, value in changes.items():
-        _parent(tables, names)[names[-1]] = copy.deepcopy(value)
+        _parent(tables, names)[names[-1]] = plain(value, ".".join(names))
     _anchor(tables, Path())
     return tables
 

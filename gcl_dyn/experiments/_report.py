@@ -11,8 +11,9 @@ import numpy as np
 import xarray
 
 from .. import metrics
-from ._scores import task_scores
+from ._scores import summaries
 
+RELEASE = metadata.version("gcl-dyn")
 _PACKAGES = ("gcl-dyn", "jax", "jaxlib", "diffrax", "equinox", "optax", "jraph", "numpy", "xarray")
 
 
@@ -31,8 +32,7 @@ def environment() -> dict[str, Any]:
 
 def summarise(result: xarray.Dataset) -> dict[str, Any]:
     attributes = result.attrs
-    summary = {name: attributes[name] for name in ("format_version", "fingerprint")}
-    summary |= dict(experiment=json.loads(attributes["experiment"])) | environment()
+    summary = dict(experiment=json.loads(attributes["experiment"]))
     summary["seconds"] = {name: attributes[f"seconds_{name}"] for name in ("compile", "run")}
     summary |= {k: attributes[k] for k in ("policy", "metric", "notes") if k in attributes}
     if "converged" in attributes:
@@ -45,7 +45,7 @@ def summarise(result: xarray.Dataset) -> dict[str, Any]:
         }
     if "memory_bytes" in attributes:
         summary["memory_bytes"] = int(attributes["memory_bytes"])
-    return summary | {name: _over_seeds(scores) for name, scores in task_scores(result).items()}
+    return summary | {name: _over_seeds(scores) for name, scores in summaries(result).items()}
 
 
 def _over_seeds(values: Any) -> dict[str, Any]:

@@ -2,13 +2,14 @@
 
 import difflib
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from os import PathLike
 from typing import Any
 
 import msgspec
 
 from .._errors import InputError, choice, count
-from ._kinds import KINDS, NESTED, REQUIRED, Key, Table, kind_name
+from ._kinds import KINDS, REQUIRED, Key, Table, kind_name
 
 _TABLES = ("process", "model", "cost", "evaluation", "replay", "penalty", "policy", "solver")
 _TABLES += ("output",)
@@ -40,6 +41,24 @@ def resolve(tables: Table) -> Table:
         raise InputError("output.remainder completes the terms, so it needs output.terms = true.")
     output["compare"] = _compared(experiment["policy"], output["compare"])
     return experiment
+
+
+def plain(value: Any, where: str = "") -> Any:
+    """A copy in Python's own types, which JSON and TOML can hold."""
+    if isinstance(value, Mapping):
+        return {key: plain(part, f"{where}.{key}".lstrip(".")) for key, part in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain(part, where) for part in value]
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, PathLike):
+        return str(value)
+    if value is not None and not isinstance(value, str | int | float):
+        raise InputError(
+            f"{where or 'A setting'} must be a number, text, a list or a table; got {value!r}. To "
+            "use a class of your own, name it with experiments.register and give that as the kind."
+        )
+    return value
 
 
 def _compared(main: Table, others: list[Any]) -> list[Table]:
@@ -78,7 +97,7 @@ def _value(where: str, key: Key, table: Table) -> Any:
         raise InputError(f"{where} is missing. Give it in the file, or add --set {where}=...")
     if value is None and key.default is None:
         return None
-    if name in NESTED:
+    if key.type is dict:
         return _table(name, where, value)
     if isinstance(value, float) and not math.isfinite(value):
         raise InputError(f"{where} must be finite; got {value}.")

@@ -6,19 +6,20 @@ import numpy as np
 import xarray
 
 from .. import metrics
+from .._errors import InputError
 
 _LATE = 0.3  # the share of a forecast's pieces, at its end, that no setting may be chosen on
 
 
-def task_scores(result: xarray.Dataset) -> dict[str, np.ndarray]:
+def summaries(result: xarray.Dataset) -> dict[str, np.ndarray]:
     """The summaries of the test matrix, or of the forecasts; none if there are neither."""
     result = _seeded(result)
     if "performance" in result:
         matrices = result.performance.values
-        summaries = metrics.average_performance, metrics.average_forgetting
+        averages = metrics.average_performance, metrics.average_forgetting
         found = {
             summary.__name__: np.array([summary(matrix) for matrix in matrices])
-            for summary in (*summaries, metrics.anytime_performance)
+            for summary in (*averages, metrics.anytime_performance)
         }
         transfer = map(metrics.forward_transfer, matrices, result.untrained_performance.values)
         return found | dict(forward_transfer=np.array(list(transfer)))
@@ -28,7 +29,7 @@ def task_scores(result: xarray.Dataset) -> dict[str, np.ndarray]:
     return {f"late_{name}": _mean(_late(result[name])[1], "task") for name in forecasts}
 
 
-def headline(result: xarray.Dataset, split: str) -> tuple[str, np.ndarray] | None:
+def headline(result: xarray.Dataset, split: str) -> tuple[str, np.ndarray]:
     """The score that learners are ranked by, on `"validation"` or `"test"` data, and its name."""
     result, matrix = _seeded(result), f"{split}_performance".removeprefix("test_")
     if matrix in result:
@@ -40,7 +41,14 @@ def headline(result: xarray.Dataset, split: str) -> tuple[str, np.ndarray] | Non
         return "late_forecast", _mean(_late(result.forecast)[split == "test"], "task")
     if f"{split}_score" in result:
         return "mean_score", metrics.time_mean(result[f"{split}_score"].values, result.t.values)
-    return None
+    raise unscored(split)
+
+
+def unscored(split: str) -> InputError:
+    return InputError(
+        f"Learners are {'ranked' if split == 'test' else 'tuned'} on {split} data, and the process "
+        "has none. Give it some, or forecast along a path that holds, with no held-out data."
+    )
 
 
 def curve(result: xarray.Dataset) -> xarray.DataArray | None:

@@ -1,5 +1,6 @@
 """Solving an experiment: every seed, and the policies that it is compared with."""
 
+import gc
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ import numpy as np
 import xarray
 from tqdm.auto import tqdm
 
-from .. import dynamics
+from .. import analysis, dynamics
 from .._archive import ArchiveError
 from .._errors import SolveError
 from .._files import write
@@ -32,14 +33,16 @@ def solve_seeds(
 ) -> xarray.Dataset:
     """`checkpoint` is a folder to save to and resume from, which must be this experiment's own."""
     seeds, members = experiment["seeds"], []
+    data = read(experiment) if data is None else data
     with precision(experiment):
-        data = read(experiment) if data is None else data
         for i in tqdm(range(seeds), "seeds", leave=False, disable=not progress or seeds == 1):
             try:
                 members.append(_kept_member(experiment, i, data, progress, checkpoint))
             except SolveError as error:
                 where = f"With seed {experiment['seed'] + i}: " if seeds > 1 else ""
                 raise SolveError(f"{where}{error}") from None
+            if i < seeds - 1:
+                gc.collect(1)  # few objects can hold large arrays, so the collector comes too late
     result = members[0] if seeds == 1 else _stack(members, experiment["seed"])
     totals = {k: sum(m.attrs[k] for m in members) for k in ("seconds_compile", "seconds_run")}
     shapes = json.dumps([member.attrs["shapes"] for member in members])
@@ -71,19 +74,19 @@ def _member(
 ) -> xarray.Dataset:
     arguments, output = build(experiment, member, data), experiment["output"]
     seed, others = experiment["seed"] + member, output["compare"]
-    seconds = dict(compile=0.0, run=0.0)
+    seconds, flow = dict(compile=0.0, run=0.0), experiment["solver"]["kind"] != "stackelberg"
 
     def watched(name: str, table: Table) -> dict[str, Any]:
         """L*, and a flow along one piece, are found whole, so there is no part to save."""
-        flow = experiment["solver"]["kind"] != "stackelberg"
-        whole = table["kind"] == "optimal" or (flow and arguments["process"].pieces == 1)
+        one_step = arguments["process"].pieces == 1 and arguments["steps"] is None
+        whole = table["kind"] == "optimal" or (flow and one_step)
         return dict(progress=progress, checkpoint=None if whole or not folder else folder / name)
 
     def best(table: Table) -> dynamics.Solution:
         shared = {
             k: arguments[k] for k in ("process", "model", "save_at", "max_steps", "quadrature")
         }
-        if experiment["solver"]["kind"] != "stackelberg":
+        if flow:
             shared |= dict(rtol=arguments["rtol"], atol=arguments["atol"])
         with precision(experiment):
             cost = arguments.get("evaluation", arguments["cost"])
@@ -118,25 +121,15 @@ def _member(
 def _dataset(solution: dynamics.Solution, output: Table) -> xarray.Dataset:
     more: dict[str, Any] = dynamics.shifts(solution) if output["shifts"] else {}
     if output["remainder"] and solution.terms:
-        from ..analysis import remainder  # few runs need it, and every run would wait for it
-
-        more["remainder"] = remainder(solution)
+        more["remainder"] = analysis.remainder(solution)
     result = solution.to_xarray(**more)
     if solution.recipe.process.outline.classes:
         course = solution.course
         seen = np.asarray(course.problem.seen)[course.schedule.pieces[course.index[0]]]
         result["seen"] = ("t", "output"), seen.astype(np.int8)
+    if not solution.has_tasks:  # or else the matrices are there already
+        result = result.assign(analysis.task_scores(solution))
     process = solution.recipe.process
-    if process.outline.hold and "test" in solution.scores and "performance" not in result:
-        if process.outline.disjoint and solution.course.whole:  # a row takes only one pass
-            result = result.assign(solution.task_scores())
-        else:
-            for split in process.outline.splits:
-                name = f"{split}_final_performance".removeprefix("test_")
-                result[name] = "task", solution.final_performance(split)
-    # Without held-out data, a forecast is the only fair score; a thinned stream cannot give it.
-    if solution.forecasts and len(solution.scores) == 1 and solution.course.whole:
-        result["forecast"] = "task", solution.forecast()
     if isinstance(process, Links):
         for name, windows in (("edge_bank", None), ("recent_edge_bank", 1)):
             scores = process.edge_bank(windows, solution.recipe.metric)

@@ -1,25 +1,18 @@
-"""What every saved result shares: its fingerprint, its bytes, and reading it back."""
+"""A result as the bytes of a file, and back."""
 
-import copy
-import hashlib
 import io
-import json
-from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import h5netcdf
-import jax
 import numpy as np
 import xarray
 from xarray.backends import H5NetCDFStore
 
-from .._archive import pack, to_host, unpack
+from .._archive import pack, unpack
 from .._errors import InputError
 from .._files import check_format
-from ._build import build
-from ._kinds import Table
 
 RESULT = "result.nc"
 
@@ -45,21 +38,6 @@ def read_result(file: Path) -> xarray.Dataset:
         raise
     except Exception as error:  # a damaged HDF5 file can raise nearly anything
         raise InputError(f"{file} is damaged, or not a result: {error}") from None
-
-
-def fingerprint_of(experiment: Table, data: Any, tables: Collection[str] | None = None) -> str:
-    """Of all `tables` by default. Data count by what they hold: they may move but not change."""
-    table = settings = copy.deepcopy({name: experiment[name] for name in tables or experiment})
-    while table := table.get("process"):
-        table.pop("path", None)
-        table.get("read", {}).pop("vertices", None)
-    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
-    if data is not None:
-        process = build(experiment, data=data)["process"]
-        digest.update(repr(process.outline).encode())
-        for leaf in jax.tree.leaves(to_host(process)):
-            digest.update(np.asarray(leaf).tobytes())
-    return digest.hexdigest()
 
 
 def netcdf(result: xarray.Dataset) -> bytes:

@@ -15,10 +15,12 @@ from .._archive import unpack
 from .._errors import InputError
 from ..analysis import solve_many
 from ._build import precision
+from ._folder import Folder
+from ._load import Source
+from ._members import Builder
+from ._resolve import plain
+from ._settings import Setting, axis, labels, options, varied
 from ._store import RESULT, open_result, packed, unpacked
-from ._sweep_folder import Folder
-from ._sweep_members import Builder
-from ._sweep_settings import Setting, Source, axis, labels, options, plain, varied
 
 _MOST_MEMBERS = 10**6
 
@@ -53,12 +55,12 @@ def sweep(
         raise InputError("precision cannot vary within a sweep. Run one sweep for each.")
     sizes["seed"] = first["seeds"]
     coordinates["seed"] = "seed", first["seed"] + np.arange(first["seeds"])
-    plan: dict[str, Any] = dict(command="sweep", over=plain(over), weights=weights)
+    plan: dict[str, Any] = dict(over=plain(over), weights=weights)
 
     with precision(first):
-        place = Folder(folder, builder.fingerprint(experiments, plan), overwrite)
-        with place.opened():
-            if place.finished:
+        place = Folder(folder, "sweep", builder.fingerprint(experiments, plan), overwrite)
+        with place.opened() as finished:
+            if finished:
                 (content,) = place.saved(RESULT, open_result)
                 return xarray.load_dataset(io.BytesIO(content), engine="h5netcdf")
 
@@ -77,9 +79,8 @@ def sweep(
                 save=save,
                 progress=progress,
             )
-            result = _on_grid(members, sizes, coordinates).assign_attrs(
-                place.stamp, command="sweep", experiment=json.dumps(first)
-            )
+            result = _on_grid(members, sizes, coordinates)
+            result.attrs["experiment"] = json.dumps(first)
             counts = dict(members=members.sizes["member"], failed=int((~members.successful).sum()))
             place.finish(result, plan | counts | dict(experiment=first))
     return result

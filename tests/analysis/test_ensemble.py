@@ -4,7 +4,8 @@ import pytest
 import scipy.stats
 
 import gcl_dyn as gcl
-from gcl_dyn.analysis import bands, ensemble, paired
+from gcl_dyn.analysis import bands, ensemble, paired, solve_many
+from tests.analysis import linear
 
 MODEL = gcl.models.SGC(2, 1, hops=1, key=jax.random.key(0))
 TIMES = np.linspace(0, 2, 3)
@@ -70,6 +71,19 @@ def test_bands_are_those_of_scipy_and_pairing_narrows_them():
     differences = moving.value[:, 0] - still.value[:, 0]
     np.testing.assert_allclose([summary.low, summary.high], np.percentile(differences, [10, 90]))
     assert summary.error < bands(moving).error[0] / 2
+
+
+def test_a_later_member_without_terms_is_refused():
+    data = [linear.snapshots(), linear.snapshots(1)]
+    data[1]["present"][1] = 0
+    members = [
+        dict(process=linear.process(each, "linear"), model=linear.model(), terms=True)
+        for each in data
+    ]
+    with pytest.raises(gcl.InputError, match=r"Member 1: .* labelled mass reaches 0"):
+        solve_many(members)
+    with pytest.raises(gcl.InputError, match="terms must be true or false"):
+        solve_many([members[0] | dict(terms="auto")])
 
 
 def test_bad_input_is_named():

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jax.sharding import Mesh
 
-from gcl_dyn.analysis import _lanes
+from gcl_dyn.analysis import _capacity, _lanes
 
 TABLE = np.arange(1000.0)
 
@@ -42,10 +42,26 @@ def test_a_shared_array_is_held_once_only_if_all_agree():
 
 @pytest.mark.parametrize(("room", "width"), [(1e9, 20), (10.5 * TABLE.nbytes, 4), (1, 1)])
 def test_chunks_shrink_until_they_fit(room, width):
-    with mock.patch.object(_lanes, "_memory", return_value=room):
+    with mock.patch.object(_lanes, "capacity", return_value=room):
         fitted = lanes(20, None, vectorise=True)
     assert width / 2 < fitted.width <= width
     np.testing.assert_array_equal(fitted(np.arange(20))[:, 0], np.arange(20))
+
+
+@pytest.mark.parametrize(
+    ("groups", "limits"),
+    [
+        ("0::/job/step", {"job/step/memory.max": "max", "job/memory.max": "4096"}),
+        ("5:cpu:/a\n4:memory:/out/of/sight", {"memory/memory.limit_in_bytes": "4096"}),
+    ],
+)
+def test_a_containers_limit_counts(tmp_path, groups, limits):
+    for name, text in (limits | dict(groups=groups)).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    mesh = Mesh(np.array(jax.devices("cpu")[:1]), ("members",))
+    with mock.patch.multiple(_capacity, _GROUPS=tmp_path / "groups", _MOUNT=tmp_path):
+        assert _capacity.capacity(mesh) == 4096
 
 
 def test_executables_are_dropped_after_many_structures():

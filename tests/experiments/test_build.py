@@ -60,7 +60,7 @@ def test_streams_are_separate():
 def test_a_wrapped_process_keeps_its_path():
     inner = dict(vertices=12, degree=2, features=8, classes=3)
     wrapped, alone = (
-        experiments.build(experiments.resolve(dict(process=table)))["process"]
+        experiments.build(experiments.load(dict(process=table)))["process"]
         for table in (dict(kind="recurring", process=inner), inner)
     )
     assert isinstance(wrapped, gcl.processes.Recurring)
@@ -82,7 +82,7 @@ def test_events_are_read_with_options(tmp_path):
     (tmp_path / "a.csv").write_text("u,v,day\na,b,2024-03-01\nb,c,2024-03-02\nc,a,2024-03-04\n")
     table = dict(kind="events", path=str(tmp_path / "a.csv"), window="1d", split=[1, 0, 0])
     table["read"] = dict(source="u", target="v", time="day")
-    process = experiments.build(experiments.resolve(dict(process=table)))["process"]
+    process = experiments.build(experiments.load(dict(process=table)))["process"]
     assert process.pieces == 3 and process.outline.clock.date.startswith("2024-03-01")
 
 

@@ -2,12 +2,14 @@ import json
 import re
 import tomllib
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gcl_dyn import InputError, experiments
 from gcl_dyn.experiments._kinds import KINDS
+from gcl_dyn.experiments._load import PRESETS
 from tests.experiments.helpers import REFERENCE, case
 
 PATH = f"process.path={REFERENCE / 'descent-hold' / 'graph.npz'}"
@@ -15,7 +17,7 @@ NEEDS = {"drift": [], "class-incremental": [PATH], "paper": [PATH]}
 
 
 def test_the_presets():
-    assert experiments.presets() == sorted(NEEDS)
+    assert list(PRESETS) == sorted(NEEDS)
     paper = experiments.load("paper", [PATH])
     assert (paper["cost"]["memory"], paper["cost"]["current"]) == ("integral", 0)
     assert (paper["policy"]["kind"], paper["policy"]["norm"]) == ("game", "euclidean")
@@ -30,7 +32,7 @@ def test_any_kind_can_be_set_on_any_preset(preset, table, kind):
     reads = "path" in KINDS[table][kind].keys if table == "process" else preset != "drift"
     experiment = experiments.load(preset, [PATH] * reads + [f"{table}.kind={kind}"])
     assert experiment[table]["kind"] == kind
-    assert experiments.resolve(experiment) == experiment == json.loads(json.dumps(experiment))
+    assert experiments.load(experiment) == experiment == json.loads(json.dumps(experiment))
 
 
 def test_a_new_kind_drops_only_the_keys_of_the_old_one():
@@ -56,8 +58,8 @@ def test_no_memory_keeps_the_current_task_in_the_cost():
 
 
 def test_terms_are_on_by_default_for_flows_only():
-    assert experiments.resolve({})["output"]["terms"] == "auto"
-    assert experiments.resolve(dict(solver=dict(kind="stackelberg")))["output"]["terms"] is False
+    assert experiments.load({})["output"]["terms"] == "auto"
+    assert experiments.load(dict(solver=dict(kind="stackelberg")))["output"]["terms"] is False
 
 
 def test_compared_policies_share_the_rate_and_never_repeat_the_main_one():
@@ -80,7 +82,15 @@ def test_paths_are_relative_to_the_file_or_else_to_the_working_directory(tmp_pat
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     text = '[policy]\nkind = "game"\nrate = 3\n'
     (tmp_path / "a.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
-    assert experiments.load(tmp_path / "a.toml") == experiments.resolve(tomllib.loads(text))
+    assert experiments.load(tmp_path / "a.toml") == experiments.load(tomllib.loads(text))
+
+
+def test_tables_from_python_may_hold_numpys_numbers_and_paths_but_no_objects(tmp_path):
+    tables = dict(cost=dict(ridge=np.float32(0.5)), process=dict(path=tmp_path))
+    experiment = experiments.load(tables)
+    assert (experiment["cost"]["ridge"], experiment["process"]["path"]) == (0.5, str(tmp_path))
+    with pytest.raises(InputError, match=r"learners\.a\.policy must be .* experiments\.register"):
+        experiments.load(dict(learners=dict(a=dict(policy=object()))))
 
 
 def test_bad_toml_names_the_file_and_the_line(tmp_path):
@@ -126,4 +136,4 @@ def test_every_key_refuses_a_wrong_type(table):
         head |= dict(path="data") if "path" in kind.keys else {}
         for key in kind.keys:
             with pytest.raises(InputError, match=f"{table}.{key} "):
-                experiments.resolve({table: head | {key: [[["x"]]]}})
+                experiments.load({table: head | {key: [[["x"]]]}})

@@ -21,7 +21,7 @@ from gcl_dyn._files import claimed
 from gcl_dyn.experiments import _folder, _timing
 from tests import dense
 from tests.dynamics.test_checkpoint import stepping
-from tests.experiments.helpers import run
+from tests.experiments.helpers import run, undrawn
 
 FILES, SEGMENTS = ["result.nc", "summary.json", "value.png"], 6
 GAME = """
@@ -41,9 +41,9 @@ output = { terms = true, compare = ["descent"] }
 """
 # The command, saving after every segment.
 COMMAND = """
-import signal, sys, gcl_dyn.cli
+import signal, sys, gcl_dyn.cli._runtime
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits none
-gcl_dyn.cli._cache_compilations()
+gcl_dyn.cli._runtime.cache_compilations()
 from gcl_dyn.dynamics import _checkpoint, _loop
 _checkpoint.INTERVAL = _checkpoint.PATIENCE = _loop.CHUNK_SECONDS = 0
 sys.exit(gcl_dyn.cli.main())
@@ -73,8 +73,7 @@ def contents(folder):
 
 @pytest.fixture(scope="module", autouse=True)
 def no_figures():
-    """Drawing would take most of the time."""
-    with mock.patch.object(_folder.plot, "png", return_value=b""):
+    with undrawn():
         yield
 
 
@@ -130,6 +129,16 @@ def test_another_unfinished_experiment_is_replaced_only_on_request(game, unfinis
     assert json.loads(bits(unfinished)["experiment"])["seed"] == 5
 
 
+def test_another_release_does_not_go_on_from_finished_seeds(game, unfinished, capsys):
+    before = contents(unfinished)
+    with mock.patch.object(_folder, "RELEASE", "99"):
+        assert run(game, unfinished) == 2 and contents(unfinished) == before
+        assert "another release" in capsys.readouterr().err
+        with stepping() as solved:
+            assert run(game, unfinished, overwrite=True) == 0
+    assert len(solved) == 2 * SEGMENTS
+
+
 def test_overwrite_resumes_its_own_run(game, whole, unfinished):
     with stepping() as solved:
         assert run(game, unfinished, overwrite=True) == 0
@@ -163,7 +172,7 @@ def test_a_disk_that_fills_at_the_end_loses_no_work(game, whole, tmp_path, capsy
 
 
 def test_a_run_killed_while_it_tidied_up_is_finished(game, whole, tmp_path, capsys):
-    with mock.patch.object(_folder, "_tidy"):
+    with mock.patch.object(_folder, "shutil"):
         assert run(game, tmp_path) == 0 and list(tmp_path.glob("checkpoint-*"))
     assert run(game, tmp_path) == 0 and "already" in capsys.readouterr().out
     assert bits(tmp_path) == whole

@@ -11,11 +11,12 @@ from optuna.storages.journal import JournalFileBackend
 
 import gcl_dyn as gcl
 from gcl_dyn import experiments, plot
-from gcl_dyn.experiments import Range, _search
-from gcl_dyn.experiments._search_space import Space
-from gcl_dyn.experiments._search_study import Journal, finished_trial
+from gcl_dyn.experiments import Range, _folder
+from gcl_dyn.experiments._search import _search
+from gcl_dyn.experiments._search._journal import Journal, finished_trial
+from gcl_dyn.experiments._search._space import Space
 from tests.experiments import tiny
-from tests.experiments.helpers import command
+from tests.experiments.helpers import command, undrawn
 from tests.experiments.tiny import RATE, contents
 
 OVER = {RATE: Range(1e-3, 1e2, log=True), "cost.ridge": Range(0, 1), "cost.current": [0.5, 1]}
@@ -42,12 +43,6 @@ def found(file):
 @pytest.fixture
 def finished(file, found, tmp_path):
     return shutil.copytree(file.parent / "out", tmp_path / "out")
-
-
-@pytest.fixture
-def no_figures():
-    with mock.patch.object(plot, "available", return_value=[]):
-        yield
 
 
 def test_the_best_experiment_scores_what_the_search_says(found, finished):
@@ -80,7 +75,8 @@ def test_test_labels_change_nothing(found, tmp_path):
     assert not any("test" in name for name in trials.variables)
 
 
-def test_an_interrupted_or_shorter_search_goes_on_to_the_same(file, found, tmp_path, no_figures):
+@undrawn()
+def test_an_interrupted_or_shorter_search_goes_on_to_the_same(file, found, tmp_path):
     words = "search", file, "--out", tmp_path, *WORDS, "--trials"
     assert command(*words, 6) == 0
     effects = [mock.DEFAULT, KeyboardInterrupt, mock.DEFAULT, mock.DEFAULT]
@@ -96,6 +92,8 @@ def test_another_search_and_a_damaged_journal_are_refused(file, finished):
     journal, before = finished / "journal.log", contents(finished)
     with pytest.raises(gcl.InputError, match="another experiment"):
         searched(file, finished, sampler="random")
+    with mock.patch.object(_folder, "RELEASE", "99"), pytest.raises(gcl.InputError, match="mix"):
+        searched(file, finished, trials=26)
     assert contents(finished) == before
     whole = journal.read_bytes()
     for cut in (b"", whole[:-9], b"".join(whole.splitlines(keepends=True)[:-2])):

@@ -2,7 +2,6 @@ import errno
 import json
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -16,11 +15,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gcl_dyn as gcl
-from gcl_dyn import cli, experiments, metrics
+from gcl_dyn import experiments, metrics
 from gcl_dyn.analysis._lanes import Form
+from gcl_dyn.cli._values import listed
 from gcl_dyn.experiments import _sweep
-from gcl_dyn.experiments._sweep_members import Builder
-from gcl_dyn.experiments._sweep_settings import toml, varied
+from gcl_dyn.experiments._members import Builder
+from gcl_dyn.experiments._settings import toml, varied
 from tests.experiments import tiny
 from tests.experiments.helpers import command
 from tests.experiments.tiny import RATE, contents
@@ -159,13 +159,12 @@ def test_damage_and_a_full_disk_are_clear_and_lose_nothing(file, serial, finishe
         whole = path.read_bytes()
         with (
             mock.patch("gcl_dyn._files.FORMAT_VERSION", 0),
-            pytest.raises(gcl.InputError, match=f"{name} has format .* Upgrade"),
+            pytest.raises(gcl.InputError, match=r"has format .* Upgrade"),
         ):
             swept(file, folder)
         path.write_bytes(whole[: len(whole) // 2])
-        with pytest.raises(gcl.InputError, match=f"{name} is damaged"):
-            swept(file, folder)
-    (finished / "result.nc").unlink()
+    with pytest.raises(gcl.InputError, match=r"chunk-0\.npz is damaged"):
+        swept(file, unfinished)
     xarray.testing.assert_identical(swept(file, finished), serial)
     xarray.testing.assert_identical(swept(file, unfinished, overwrite=True), serial)
 
@@ -193,8 +192,8 @@ def test_mistakes_are_named_and_leave_nothing(file, tmp_path, capsys, words, mes
 
 
 def test_lists_survive_a_shell():
-    assert cli._listed("[sgc,gcn]") == cli._listed('["sgc", "gcn"]') == ["sgc", "gcn"]
-    assert cli._listed("[[8],[8,4]]") == [[8], [8, 4]] and cli._listed("1,2.5") == [1, 2.5]
+    assert listed("[sgc,gcn]") == listed('["sgc", "gcn"]') == ["sgc", "gcn"]
+    assert listed("[[8],[8,4]]") == [[8], [8, 4]] and listed("1,2.5") == [1, 2.5]
 
 
 @given(st.floats(0, 1e30), st.lists(st.integers(1, 99)), st.text("a\\\"'é😀\n$ ", min_size=1))
@@ -214,42 +213,23 @@ def test_distributed_leaves_finding_the_hosts_to_jax(file, tmp_path, capsys):
     assert "Cannot join the other hosts" in capsys.readouterr().err
 
 
-FOUR_DEVICES = """
-import os, signal, sys, jax
-from gcl_dyn import cli
-
-file, whole, killed, *words = sys.argv[1:]
-assert cli.main(["sweep", file, "--out", whole, *words]) == 0 and jax.device_count() == 4
-replace, kill = os.replace, lambda: os.kill(os.getpid(), signal.SIGKILL)
-os.replace = lambda a, b: kill() if "chunk-8" in str(a) else replace(a, b)
-cli.main(["sweep", file, "--out", killed, *words])
-"""
-
-
-def test_four_devices_then_a_kill_then_two_hosts_equal_the_serial_result(file, serial, tmp_path):
-    def start(*words, **variables):
-        variables |= dict(JAX_PLATFORMS="cpu", JAX_ENABLE_COMPILATION_CACHE="false")
-        variables |= dict(JAX_DISABLE_MOST_OPTIMIZATIONS="1", JAX_COMPILATION_CACHE_DIR=tmp_path)
-        return subprocess.Popen([sys.executable, "-c", *words], env=os.environ | variables)
-
-    whole, killed, unused = (tmp_path / name for name in ("whole", "killed", "unused"))
-    with start(FOUR_DEVICES, file, whole, killed, *WORDS, JAX_NUM_CPU_DEVICES="4") as process:
-        assert process.wait() == -signal.SIGKILL
-    xarray.testing.assert_allclose(experiments.open_result(whole), serial, rtol=1e-9)
-    assert [path.name for path in killed.rglob("*.npz")] == ["chunk-0.npz"]
-
+def test_two_hosts_of_two_devices_finish_a_sweep_to_the_serial_result(file, serial, unfinished):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    main = "import sys, gcl_dyn.cli; sys.exit(gcl_dyn.cli.main())"
+    unused = unfinished.parent / "unused"
+    env = os.environ | dict(JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2")
+    env |= dict(JAX_ENABLE_COMPILATION_CACHE="false", JAX_COMPILATION_CACHE_DIR=unfinished.parent)
+    env |= dict(JAX_DISABLE_MOST_OPTIMIZATIONS="1", JAX_COORDINATOR_BIND_ADDRESS=address)
+    main = sys.executable, "-c", "import sys, gcl_dyn.cli; sys.exit(gcl_dyn.cli.main())"
     words = "sweep", file, *WORDS, "--coordinator", address, "--processes", "2"
     hosts = [
-        start(main, *words, "--rank", str(i), "--out", out, JAX_COORDINATOR_BIND_ADDRESS=address)
-        for i, out in enumerate([killed, unused])
+        subprocess.Popen([*main, *words, "--rank", str(i), "--out", out], env=env)
+        for i, out in enumerate([unfinished, unused])
     ]
     try:
         assert [host.wait(300) for host in hosts] == [0, 0]
     finally:
         for host in hosts:
             host.kill()
-    xarray.testing.assert_allclose(experiments.open_result(killed), serial, rtol=1e-9)
-    assert sorted(os.listdir(killed)) == ["result.nc", "summary.json"] and not unused.exists()
+    xarray.testing.assert_allclose(experiments.open_result(unfinished), serial, rtol=1e-9)
+    assert sorted(os.listdir(unfinished)) == ["result.nc", "summary.json"] and not unused.exists()

@@ -9,7 +9,7 @@ import pytest
 import gcl_dyn as gcl
 from gcl_dyn import experiments
 from gcl_dyn.experiments import load_model
-from tests.experiments.helpers import command
+from tests.experiments.helpers import command, undrawn
 
 FIXTURE = Path(__file__).parent.parent / "fixtures" / "format-1"
 RING, START = np.arange(12), 1e6
@@ -24,8 +24,9 @@ def saved(tmp_path_factory):
     np.savez(folder / "graph.npz", t=[START, START + 1], x=X, y=[RING % 2, RING % 3], **EDGES)
     tables = dict(precision="float64", seed=3, seeds=2, model=dict(kind="gcn", hidden=[2]))
     tables |= dict(process=dict(path=str(folder / "graph.npz")))
-    experiment = experiments.resolve(tables | dict(solver=dict(kind="stackelberg")))
-    experiments.run(experiment, folder / "out")
+    experiment = experiments.load(tables | dict(solver=dict(kind="stackelberg")))
+    with undrawn():
+        experiments.run(experiment, folder / "out")
     solution = gcl.solve(**experiments.build(experiment, 1), checkpoint=folder / "alone")
     (folder / "graph.npz").unlink()
     return folder / "out", solution, gcl.graph(x=X[1], y=np.full(12, -1), **EDGES)
@@ -49,8 +50,8 @@ def test_raw_features_are_scaled_and_outputs_named_as_in_the_run(tmp_path):
     graph = gcl.graph(x=3 * X[0] + 5, y=RING % 2, **EDGES)
     process = dict(kind="class-incremental", path="unused", order=[1, 0], normalise="standard")
     tables = dict(precision="float64", process=process | dict(split=[0.6, 0.2, 0.2]))
-    experiment = experiments.resolve(tables | dict(solver=dict(kind="stackelberg")))
-    with mock.patch.object(gcl.datasets, "read", return_value=graph):
+    experiment = experiments.load(tables | dict(solver=dict(kind="stackelberg")))
+    with mock.patch.object(gcl.datasets, "read", return_value=graph), undrawn():
         experiments.run(experiment, tmp_path / "out")
         arguments = experiments.build(experiment)
     trained, tasks = load_model(tmp_path / "out"), arguments["process"]

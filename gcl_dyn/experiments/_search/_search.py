@@ -1,4 +1,4 @@
-"""A search for the settings that score best on validation data."""
+"""The loop of a search: propose trials, solve them as one sweep, and record their scores."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -9,17 +9,17 @@ import numpy as np
 import xarray
 from tqdm.auto import tqdm
 
-from .. import plot
-from .._errors import InputError, SolveError, choice, count
-from ..analysis import solve_many
-from ._build import precision
-from ._kinds import Table
-from ._search_space import Space
-from ._search_study import SAMPLERS, Journal, check_journal, finished_trial
-from ._sweep_folder import BEST, JOURNAL, Folder
-from ._sweep_hosts import on_first_host
-from ._sweep_members import Arguments, Builder
-from ._sweep_settings import Source, axis, toml
+from ..._errors import InputError, SolveError, choice, count
+from ...analysis import solve_many
+from .._build import Arguments, precision
+from .._folder import BEST, JOURNAL, Folder
+from .._hosts import on_first_host
+from .._kinds import Table
+from .._load import Source
+from .._members import Builder
+from .._settings import axis, toml
+from ._journal import SAMPLERS, Journal, check_journal, finished_trial
+from ._space import Space
 
 _SCORES = dict(
     tasks="validation_average_performance",
@@ -54,15 +54,16 @@ def search(
     space, builder = Space(experiment, settings, over), Builder()
     first, sampler = space.extremes[0], choice("sampler", sampler, SAMPLERS)
     score = None if score is None else choice("score", score, _SCORES)
-    plan = dict(command="search", over=space.described(), batch=batch, sampler=sampler)
+    plan = dict(over=space.described(), batch=batch, sampler=sampler)
 
     def members(experiments: list[Table]) -> list[Arguments]:
         return [_validated(member) | dict(terms=False) for member in builder.members(experiments)]
 
     with precision(first):
         members([extreme | dict(seeds=1) for extreme in space.extremes])  # mistakes show at once
-        place = Folder(folder, builder.fingerprint(space.extremes, [plan, score]), overwrite)
-        with place.opened():
+        fingerprint = builder.fingerprint(space.extremes, [plan, score])
+        place = Folder(folder, "search", fingerprint, overwrite)
+        with place.opened() as finished:
             journal = Journal(*place.saved(JOURNAL, check_journal))
             before = len(journal.trials)
             bar = dict(total=trials, initial=before, unit="trial", disable=not progress)
@@ -81,14 +82,10 @@ def search(
                     shown.update(len(drawn))
 
             best, result, summary = _concluded(journal, space)
-            result.attrs |= place.stamp | dict(command="search", experiment=json.dumps(best))
-
-            def files() -> dict[str, bytes]:
-                figures = {f"{name}.png": plot.png(result, name) for name in plot.available(result)}
-                return figures | {JOURNAL: journal.content(), BEST: toml(best).encode()}
-
-            if not place.finished or before < trials:
-                place.finish(result, plan | summary | dict(experiment=best), files)
+            result.attrs |= place.stamp | dict(experiment=json.dumps(best))
+            if not finished or finished["trials"] != summary["trials"]:
+                texts = {JOURNAL: journal.content(), BEST: toml(best).encode()}
+                place.finish(result, plan | summary | dict(experiment=best), texts)
     return best, result
 
 

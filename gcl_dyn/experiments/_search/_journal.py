@@ -14,9 +14,9 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import BaseJournalBackend
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from .. import metrics
-from .._errors import InputError
-from .._files import check_format
+from ... import metrics
+from ..._errors import InputError
+from ..._files import check_format
 
 SAMPLERS = "tpe", "random"
 _STUDY = "search"

@@ -1,19 +1,20 @@
 """The learners of a comparison, each as the experiments among which validation will choose."""
 
+import contextlib
 import itertools
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import InputError
-from ._kinds import Table
-from ._load import Source, changed, flattened, parsed, tables_of
-from ._resolve import resolve
-from ._sweep_settings import options
+from ..._errors import InputError, SolveError
+from .._kinds import Table
+from .._load import Source, changed, flattened, parsed, tables_of
+from .._resolve import resolve
+from .._settings import options
 
 _KNOWN = Path(__file__).parent / "learners.toml"
 _DEFAULT = ("as-given", "fine-tuning", "replay", "joint")
@@ -48,12 +49,18 @@ def candidates(
             raise InputError(
                 f"A learner's name may have letters, digits and ' _+,-'; got {name!r}."
             )
-        try:
+        with naming(name):
             start = _bare(base, name) if known.get(name) else base
             found[name] = _expand(start, [dict(each.get(name, {})) for each in (known, own)])
-        except InputError as error:
-            raise InputError(f"learners.{name}: {error}") from None
     return found
+
+
+@contextlib.contextmanager
+def naming(learner: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, SolveError) as error:
+        raise type(error)(f"learners.{learner}: {error}") from None
 
 
 def _bare(base: Table, name: str) -> Table:

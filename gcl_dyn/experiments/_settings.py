@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from .._errors import InputError
 from ._kinds import Table
 from ._load import Source, changed, load, parsed, tables_of
+from ._resolve import plain
 
 Setting = Mapping[str, Any]
 
@@ -20,9 +20,7 @@ def varied(source: Source, settings: Sequence[str], changes: Sequence[Setting]) 
     for key in (key for change in changes for key in change if key in ("seed", "seeds")):
         raise InputError(f"{key} cannot vary, since every setting runs all seeds. Set it.")
     return [
-        load(
-            changed(tables, fixed | {tuple(key.split(".")): plain(v) for key, v in change.items()})
-        )
+        load(changed(tables, fixed | {tuple(key.split(".")): v for key, v in change.items()}))
         for change in changes
     ]
 
@@ -49,24 +47,9 @@ def _spelled(value: Any) -> str:
     return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
 
 
-def plain(value: Any) -> Any:
-    """A value in Python's own types, which JSON and TOML can hold."""
-    if isinstance(value, Mapping):
-        return {key: plain(part) for key, part in value.items()}
-    if isinstance(value, list | tuple | range):
-        return [plain(part) for part in value]
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if isinstance(value, PathLike):
-        return str(value)
-    if value is not None and not isinstance(value, str | int | float):
-        raise InputError(f"A setting must be a number, text, a list or a table; got {value!r}.")
-    return value
-
-
 def options(key: Any, values: Any) -> list[Any]:
     """The distinct values that a key is to take."""
-    listed = plain(values)
+    listed = plain(values, str(key))
     if not isinstance(key, str) or not isinstance(listed, list) or not listed or None in listed:
         raise InputError(f"{key} needs a list of values to take, such as [1, 2]; got {values!r}.")
     if len(np.unique(labels(listed))) < len(listed):

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from optuna import distributions
 
-from .._errors import InputError, flag, number
-from ._kinds import Table
-from ._sweep_settings import Setting, Source, labels, options, varied
+from ..._errors import InputError, flag, number
+from .._kinds import Table
+from .._load import Source
+from .._settings import Setting, labels, options, varied
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """From experiments to the members of a sweep, reading and sampling nothing twice."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -8,12 +7,10 @@ from typing import Any
 import equinox as eqx
 
 from .._errors import InputError
-from ..policies import Game
-from ._build import build, build_policy, read
+from ._build import Arguments, build, build_policy, read
+from ._identity import digest, digest_data, fingerprint_of
 from ._kinds import Table
-from ._store import fingerprint_of
 
-Arguments = dict[str, Any]
 _READING = "kind", "path", "read", "interpolation"
 
 
@@ -46,10 +43,7 @@ class Builder:
             )
             for i in range(experiment["seeds"]):
                 name = json.dumps([experiment["process"], seed := experiment["seed"] + i])
-                if name in known:  # `build` takes snapshots as they come, whatever the process
-                    member = build(alone | dict(process=dict(kind="snapshots")), i, known[name])
-                else:
-                    member = build(alone, i, self.data(experiment))
+                member = build(alone, i, self.data(experiment), known.get(name))
                 known[name] = self.processes[name] = member["process"]
                 members.append(member)
                 recipes.append((experiment["policy"], seed))
@@ -59,14 +53,16 @@ class Builder:
     def fingerprint(self, experiments: Sequence[Table], plan: Any) -> str:
         """Of the experiments, their data, and what is to be done with them."""
         sources = {id(self.data(experiment)): experiment for experiment in experiments}.values()
-        parts = [fingerprint_of(experiment, None) for experiment in experiments]
-        parts += [fingerprint_of(experiment, self.data(experiment)) for experiment in sources]
-        return hashlib.sha256(json.dumps([plan, parts]).encode()).hexdigest()
+        data = [digest_data(experiment, self.data(experiment)) for experiment in sources]
+        # As text, since the order of a grid's keys is that of the result's dimensions.
+        return digest(
+            json.dumps(plan), data, [fingerprint_of(experiment, None) for experiment in experiments]
+        )
 
 
 def _align_games(members: list[Arguments], recipes: list[tuple[Table, int]]) -> None:
     """`build` drops a move of radius 0. Keep those that others play, to share their compilation."""
-    games = [i for i, member in enumerate(members) if isinstance(member["policy"], Game)]
+    games = [i for i, (table, _) in enumerate(recipes) if table["kind"] == "game"]
     policies = [members[i]["policy"] for i in games]
     played = {move for game in policies for move in game.moves if float(game.radius[move]) > 0}
     for i, game in zip(games, policies, strict=True):
