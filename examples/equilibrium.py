@@ -1,58 +1,50 @@
-"""Does the game reach an equilibrium, and how fast? A certificate and two convergence studies.
+"""How fast does each player reach the game's equilibrium?
 
-python examples/equilibrium.py [--small] [--out equilibrium.png]
+The game is quadratic: a linear model, a squared loss and a move of the features. A certificate
+says whether training found the equilibrium, and a study of each player how its error falls.
 """
 
-import argparse
 from dataclasses import replace
 
 import jax
-import matplotlib.pyplot as plt
+from matplotlib import pyplot
 
 import gcl_dyn as gcl
-from gcl_dyn import analysis, plot
+from gcl_dyn import analysis
 
-parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-parser.add_argument("--small", action="store_true", help="fewer steps")
-parser.add_argument("--out", default="equilibrium.png")
-arguments = parser.parse_args()
-ascents = [2, 8] if arguments.small else [1, 2, 4, 8, 16, 32]
-descents = [8, 32] if arguments.small else [16, 64, 256, 1024, 4096]
-jax.config.update("jax_enable_x64", True)  # so that rounding does not hide the decay
 
-drifting = gcl.processes.DriftingSBM(32, features=6, classes=3, degree=4, key=jax.random.key(0))
-# Its one-hot labels become real targets, so the loss is squared and the game quadratic.
-process = gcl.processes.Static(drifting.graph(0.0), 1.0)
-model = gcl.models.SGC(6, 3, hops=1, key=jax.random.key(1))
-cost = gcl.Cost(memory="integral", current=0.0, ridge=0.05)
-default = gcl.Game(moves=["features"], radius=1.0, norm="euclidean")
-converging = replace(default, ascent_steps=32, step_size=8.0, key=jax.random.key(2))
-full, stochastic = (gcl.Stackelberg("sgd", 400, learning_rate=0.3, batch_size=b) for b in (None, 4))
+def main(ascents=(1, 2, 4, 8, 16), descents=(16, 64, 256, 1024, 4096), batch_sizes=(None, 4)):
+    drifting = gcl.processes.DriftingSBM(32, features=6, classes=3, degree=4, key=jax.random.key(0))
+    # Its one-hot labels become real targets, so the loss is squared.
+    process = gcl.processes.Static(drifting.graph(0.0), 1.0)
+    model = gcl.models.SGC(6, 3, hops=1, key=jax.random.key(1))
+    cost = gcl.Cost(memory="integral", current=0.0, ridge=0.05)
+    default = gcl.Game(moves=["features"], radius=1.0, norm="euclidean")
+    game = replace(default, ascent_steps=32, step_size=8.0, key=jax.random.key(2))
+    solver = gcl.Stackelberg("sgd", 400, learning_rate=0.3)
 
-trained = gcl.solve(process, model, cost, converging, full).model()
-print("Before training:", analysis.certificate(process, model, cost, converging))
-print("After training:", analysis.certificate(process, trained, cost, converging))
+    trained = gcl.solve(process, model, cost, game, solver).model()
+    print(analysis.certificate(process, trained, cost, game))
 
-follower, leader = (process, trained, cost), (process, model, cost, converging)
-ascent = {
-    "default": analysis.ascent_convergence(*follower, default, steps=ascents),
-    "converging": analysis.ascent_convergence(*follower, converging, steps=ascents),
-    "batches of 4": analysis.ascent_convergence(*follower, converging, steps=ascents, batch_size=4),
-}
-descent = {
-    "full batch": analysis.descent_convergence(*leader, full, steps=descents, repeats=1),
-    "batches of 4": analysis.descent_convergence(*leader, stochastic, steps=descents),
-}
-for studies in (ascent, descent):
-    for label, study in studies.items():
-        for name, series in study.items():
-            row = "  ".join(f"{n}: {v:.1e}" for n, v in series.to_series().items())
-            print(f"{study.player}, {label}, {name} (order {series.order:.2f})\n  {row}")
+    follower, leader = (process, trained, cost), (process, model, cost, game)
+    ascent = {"default": analysis.ascent_convergence(*follower, default, steps=ascents)}
+    descent = {}
+    for size in batch_sizes:
+        name, repeats = (f"batches of {size}", 8) if size else ("full batch", 1)
+        ascent[name] = analysis.ascent_convergence(*follower, game, steps=ascents, batch_size=size)
+        batched = replace(solver, batch_size=size)
+        descent[name] = analysis.descent_convergence(
+            *leader, batched, steps=descents, repeats=repeats
+        )
+    for name, study in (*ascent.items(), *descent.items()):
+        print(f"\n{study.player}, {name}\n{study.to_pandas().to_string(float_format='%.2g')}")
 
-figure, axes = plt.subplots(2, 2, figsize=(14, 8), layout="constrained")
-plot.convergence(ascent, ax=axes[0, 0])
-plot.saddle(analysis.saddle(*follower, converging), axes[0, 1])
-plot.convergence(descent, "mean_squared_gradient", axes[1, 0])
-plot.convergence(descent, "residual", axes[1, 1])
-figure.savefig(arguments.out, dpi=150)
-print(f"Wrote {arguments.out}")
+    figure, axes = pyplot.subplots(2, figsize=(7.2, 5.4), layout="constrained")
+    gcl.plot.convergence(ascent, ax=axes[0])
+    gcl.plot.convergence(descent, ax=axes[1])
+    return figure
+
+
+if __name__ == "__main__":
+    jax.config.update("jax_enable_x64", True)  # so that rounding does not hide the decay
+    main().savefig("equilibrium.png")

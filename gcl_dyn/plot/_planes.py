@@ -22,7 +22,7 @@ def landscape(plane: xarray.Dataset, ax: Axes | None = None) -> Axes:
     for text, point, marker in (("start", path[0], "o"), ("end", path[-1], "s")):
         ax.plot(*point, marker, color=color, markeredgecolor="white")
         style.note(ax, text, point, (0, 11))
-    ax.set(xlabel="first principal direction", ylabel="second", aspect="equal")
+    ax.set(xlabel="first principal direction", ylabel="second direction", aspect="equal")
     share = f"the plane holds {plane.explained:.0%} of the variance"
     style.title(ax, f"{style.plain(plane.policy)}: {share}")
     return ax
@@ -38,7 +38,7 @@ def saddle(plane: xarray.Dataset, ax: Axes | None = None) -> Axes:
     replies = follower[values.argmax(0)]
     fine = np.linspace(leader[0], leader[-1], 1001)
     answers = fine[CubicSpline(leader, values, axis=1)(fine).argmin(1)]
-    ax.plot(answers, follower, label="leader's best", **style.line(0))
+    ax.plot(answers, follower, label="leader's best", clip_on=False, zorder=3, **style.line(0))
     ax.plot(leader, replies, "^", color=style.COLORS[1], label="follower's best", **top)
     least = values.max(0).argmin()
     star = top | dict(color=style.INK, markersize=15, label="min of max")

@@ -48,7 +48,7 @@ def degrees(source: AbstractProcess | Description, ax: Axes | None = None) -> Ax
     ax.fill_between(t, lower, upper, color=style.FAINT, linewidth=0, label="middle half")
     series = dict(mean=found.mean_degree, median=median, greatest=greatest)
     for index, (label, values) in enumerate(series.items()):
-        ax.plot(t, values, label=label, **style.line(index, len(t) <= style.FEW))
+        ax.plot(t, values, label=label, clip_on=False, **style.line(index, len(t) <= style.FEW))
     if (greatest > 10 * np.maximum(found.mean_degree, 1)).any():
         ax.set_yscale("symlog", linthresh=1, linscale=0.3)
         ax.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
@@ -62,8 +62,8 @@ def degrees(source: AbstractProcess | Description, ax: Axes | None = None) -> Ax
 def homophily(source: AbstractProcess | Description, ax: Axes | None = None) -> Axes:
     """How alike the targets at the two ends of an edge are, over time."""
     found, ax = _described(source), style.panel(ax)
-    t = found.clock.origin + found.t
-    ax.plot(t, found.homophily, **style.line(0, len(t) <= style.FEW))
+    t, gaps = found.clock.origin + found.t, bool(np.isnan(found.homophily).any())
+    ax.plot(t, found.homophily, **style.line(0, len(t) <= style.FEW or gaps))
     if found.classes:
         ax.set(ylabel="share of edges within a class", ylim=(-0.02, 1.02))
     else:
@@ -86,8 +86,10 @@ def time_curve(source: AbstractProcess | TimeCurve, ax: Axes | None = None) -> A
     for text, index, side in (("start", 0, -1), ("end", -1, 1)):
         style.note(ax, text, curve.points[index], (0, 12 * side))
     ax.set(xlabel=f"first axis (the plane keeps {curve.explained:.0%})", ylabel="second axis")
-    ax.set_aspect("equal", adjustable="datalim")
-    ax.margins(0.15)
+    # The limits are set here, since any that are set after the layout can push a label out.
+    reach = 0.65 * max(np.ptp(x) / 2, np.ptp(y)) or 1.0
+    across, up = (curve.points.min(0) + curve.points.max(0)) / 2
+    ax.set(xlim=(across - 2 * reach, across + 2 * reach), ylim=(up - reach, up + reach), aspect=1)
     bar = ax.figure.colorbar(dots, ax=ax, location="top", aspect=40, shrink=0.8)
     _time_axis(bar.ax, curve.clock)
     return ax

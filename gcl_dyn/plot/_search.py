@@ -11,6 +11,7 @@ from ._results import dataset
 from ._style import COLORS, plain
 
 CELL = (2.9, 2.6)  # the size of one panel of `spread`
+_LETTERS = 24  # that fit side by side under it
 
 
 def spread(trials: xarray.Dataset, ax: Any = None) -> Any:
@@ -30,7 +31,9 @@ def spread(trials: xarray.Dataset, ax: Any = None) -> Any:
         if scale == "choice":
             names, places = np.unique(values, return_inverse=True)
             values = places + np.linspace(-0.2, 0.2, len(places))  # so that ties stay visible
-            each.set_xticks(range(len(names)), list(map(plain, names)))
+            crowded = len(names) * max(len(str(name)) for name in names) > _LETTERS
+            slant = dict(rotation=30, ha="right", rotation_mode="anchor") if crowded else {}
+            each.set_xticks(range(len(names)), list(map(plain, names)), **slant)
         elif scale == "linear" and values.dtype.kind == "i":
             style.whole_numbers(each.xaxis)
         each.scatter(values[good], scores[good], 14, COLORS[0], alpha=0.7, linewidths=0)

@@ -89,7 +89,8 @@ def note(ax: Axes, text: str, point: Any, offset: tuple[float, float]) -> None:
 
 
 def whole_numbers(axis: Axis) -> None:
-    axis.set_major_locator(ticker.MaxNLocator("auto", integer=True, min_n_ticks=1))
+    steps: Any = dict(steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+    axis.set_major_locator(ticker.MaxNLocator("auto", **steps))
 
 
 def logarithmic(ax: Axes, which: str = "xy") -> None:
@@ -99,7 +100,9 @@ def logarithmic(ax: Axes, which: str = "xy") -> None:
         axis = getattr(ax, f"{name}axis")
         decades = np.ptp(np.log10(axis.get_view_interval()))
         if decades < 2.5:
-            steps = ticker.LogLocator(subs=(1, 2, 5)) if decades > 0.8 else ticker.MaxNLocator(5)
-            axis.set_major_locator(steps)
+            room = 0.6 * axis.get_tick_space()
+            subs = next((subs for subs in ((1, 2, 5), (1, 3)) if len(subs) * decades < room), (1,))
+            even = ticker.MaxNLocator(int(np.clip(room, 2, 5)), steps=[1, 2, 5, 10])
+            axis.set_major_locator(ticker.LogLocator(subs=subs) if decades > 0.8 else even)
             axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
             axis.set_minor_formatter(ticker.NullFormatter())

@@ -58,11 +58,12 @@ def learning_curves(comparison: xarray.Dataset, ax: Axes | None = None) -> Axes:
     curves, ax = dataset(comparison, "curve", COMPARED)["curve"], style.panel(ax)
     for i, name in enumerate(curves["learner"].values):
         look = style.line(i, marked=True) | dict(markevery=1 + curves.sizes["task"] // 12)
+        look["markersize"] = 5.5  # in grey, shapes alone tell many learners apart
         _mean_curve(ax, curves[i].values, label=style.plain(name), **look)
     metric = comparison.attrs["metric"]
-    labels = "after learning task", f"{metric} on the tasks so far"
+    labels = "after learning task", f"{metric}\non the tasks so far"
     if comparison.attrs["score"] == "late_forecast":
-        labels = "task", f"{metric} before learning it"
+        labels = "task", f"{metric}\nbefore learning it"
     return _along_tasks(ax, *labels, curves.sizes["seed"])
 
 
@@ -101,7 +102,7 @@ def _mean_curve(ax: Axes, curves: np.ndarray, **look: Any) -> None:
     tasks, middle, half = np.arange(curves.shape[1]) + 1, curves.mean(0), _intervals(curves)
     ax.plot(tasks, middle, **look)
     if len(curves) > 1:
-        style.shade(ax, tasks, middle - half, middle + half, look["color"])
+        style.shade(ax, tasks, middle - half, middle + half, look["color"], alpha=0.11)
 
 
 def _along_tasks(ax: Axes, xlabel: str, ylabel: str, seeds: int) -> Axes:

@@ -87,10 +87,13 @@ def _cost(data: xarray.Dataset, ax: Axes) -> None:
 def _score(data: xarray.Dataset, ax: Axes) -> None:
     # Both the graph and the weights stand still up to each save time, so the score does too.
     held = data.attrs.get("hold") and data.attrs.get("side") == "left"
+    shown = np.arange(data.sizes["t"])
+    if held and len(shown) > 1 and data["t"][0] == data["breakpoints"][0]:
+        shown[0] = 1  # the untrained score lasts no time, and would flatten the others
     for i, split in enumerate(("test", "validation", "train")):
         if f"{split}_score" in data:
-            steps = "steps-pre" if held else "default"
-            curve(ax, data[f"{split}_score"], i, drawstyle=steps, label=split)
+            score = data[f"{split}_score"].isel(t=shown).assign_coords(t=data["t"])
+            curve(ax, score, i, drawstyle="steps-pre" if held else "default", label=split)
     if "performance" in data and data.sizes["task"] > 1:
         learned = np.tri(data.sizes["task"], dtype=bool)
         so_far = data["performance"].where(learned).mean("task")

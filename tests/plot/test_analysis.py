@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pytest
 import xarray
-from matplotlib.collections import LineCollection, PathCollection
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -96,10 +96,12 @@ def test_signs_of_costates_show_without_colour(solution, found):
     np.testing.assert_array_equal(down.get_offsets(), places[found["costate_present"][1] < 0])
     np.testing.assert_array_equal(up.get_offsets(), places[found["costate_present"][1] > 0])
 
-    ax = drawn(plot.costates, solution, 1.0, "edges", kind="jump", found=found)
-    (edges,) = (c for c in ax.collections if isinstance(c, LineCollection))
-    dashed = [dashes is not None for _, dashes in edges.get_linestyle()]
-    assert dashed == (found["local_jump_edges"][1] < 0).tolist()
+    ax = drawn(plot.costates, solution, 1.0, "edges", kind="jump", found=found, positions=places)
+    (dashed,) = (c for c in ax.collections[:2] if c.get_linestyle()[0][1] is not None)
+    middles = np.concatenate([path.vertices for path in dashed.get_paths()])[::3]
+    edges, negative = solution.recipe.process.topology, found["local_jump_edges"][1] < 0
+    expected = (places[np.asarray(edges.senders)] + places[np.asarray(edges.receivers)]) / 2
+    assert negative.any() and sorted(middles.tolist()) == sorted(expected[negative].tolist())
 
 
 def test_the_animation_moves_along_the_value(solution, found, tmp_path):

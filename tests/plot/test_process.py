@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from gcl_dyn import InputError, processes
-from gcl_dyn.plot import _process as plot
+from gcl_dyn import InputError, plot, processes
 from tests.processes.helpers import random_graph
 
 FIGURES = [plot.drift, plot.densification, plot.degrees, plot.homophily, plot.time_curve]

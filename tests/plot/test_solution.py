@@ -1,5 +1,7 @@
 """The figures of a solution, drawn from small results whose numbers are known."""
 
+import io
+
 import matplotlib
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import xarray
 from matplotlib import pyplot
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 import gcl_dyn as gcl
 from gcl_dyn import InputError, plot
@@ -14,7 +17,7 @@ from gcl_dyn.dynamics import PARTS
 from tests.experiments.helpers import REFERENCE
 
 T = np.linspace(0, 3, 31)
-NAMES = ["value", "terms", "cumulated", "shifts", "policies", "performance"]
+NAMES = ["value", "terms", "cumulated", "shifts", "policies", "performance", "learning"]
 
 
 def result(scale=1.0, **attributes):
@@ -53,6 +56,47 @@ def test_a_figure_is_labelled_whole_and_changes_no_style(name):
     assert dict(dict.items(matplotlib.rcParams)) == dict(dict.items(before))
 
 
+@pytest.mark.parametrize("scale", [1e-7, 1e-4, 3e4])
+def test_the_main_figure_makes_room_for_long_numbers_and_names(scale):
+    figure = plot.figure(result(scale, policy="A policy of our own (Stackelberg)"))
+    FigureCanvasAgg(figure).draw()
+    boxes = [ax.get_tightbbox() for ax in figure.axes]
+    assert all(figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max) for box in boxes)
+    assert not any(box.count_overlaps(boxes[:i]) for i, box in enumerate(boxes))
+    for ax in figure.axes:
+        numbers = [label.get_window_extent() for label in ax.get_yticklabels()]
+        assert not ax.yaxis.label.get_window_extent().count_overlaps(numbers)
+
+
+def test_a_png_is_the_figure():
+    saved = io.BytesIO()
+    plot.figure(result(), "terms").savefig(saved)
+    images = [Image.open(file) for file in (saved, io.BytesIO(plot.png(result(), "terms")))]
+    assert images[0].convert("RGB").tobytes() == images[1].tobytes()
+
+
+def test_many_tasks_are_one_line_with_gaps():
+    scores = np.arange(81.0).reshape(9, 9)
+    data = result().drop_vars("performance").assign(performance=(("after_task", "task"), scores))
+    points = lines(plot.learning(data, axes()))["single tasks"].get_xydata()
+    np.testing.assert_array_equal(points[:11, 1], [*scores[:, 0], np.nan, scores[1, 1]])
+
+
+def test_a_comparison_shows_students_intervals():
+    curve = np.random.default_rng(0).random((2, 4, 3))
+    variables = dict(curve=(("learner", "seed", "task"), curve))
+    variables |= dict.fromkeys(("gain", "mean_score"), (("learner", "seed"), curve[..., -1]))
+    about = dict(score="mean_score", metric="accuracy")
+    data = xarray.Dataset(variables, dict(learner=["ours", "theirs"]), about)
+    assert plot.available(data) == ["comparison"]
+    ranking, curves = plot.figure(data, "comparison").axes
+    half = 3.182446 * curve.std(1, ddof=1) / 2
+    bars = np.array(ranking.collections[0].get_segments())[..., 0]
+    np.testing.assert_allclose(np.diff(bars)[:, 0], 2 * half[:, -1], rtol=1e-6)
+    band = curves.collections[0].get_paths()[0].vertices[:, 1]
+    assert band.max() == pytest.approx((curve[0].mean(0) + half[0]).max())
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_given_axes_are_used_and_returned(name):
     ax, open_figures = axes(), pyplot.get_fignums()
@@ -75,8 +119,8 @@ def test_the_main_figure_has_a_panel_for_terms_only_with_terms():
     ("policy", "title"),
     [
         ("Game", "Value of Game"),
-        ("Optimal", "Optimal value: $L^*$"),
-        ("Optimal (upper bound)", "Optimal value: upper bound on $L^*$"),
+        ("Optimal", "Optimal value: L*"),
+        ("Optimal (upper bound)", "Optimal value: upper bound on L*"),
     ],
 )
 def test_the_title_says_whose_value_it_is(policy, title):
@@ -84,11 +128,17 @@ def test_the_title_says_whose_value_it_is(policy, title):
     assert plot.value(data, axes()).get_title("left") == title
 
 
+def test_a_held_score_is_drawn_in_steps_from_just_after_the_start():
+    line = lines(plot.value(result(hold=1, side="left"), Figure().subplots(3))[2])["test"]
+    assert line.get_drawstyle() == "steps-pre"
+    np.testing.assert_allclose(line.get_xydata().T, [T, [T[1] / 3, *T[1:] / 3]])
+
+
 def test_terms_stack_by_sign_on_the_running_cost():
     ax = plot.terms(result(), axes())
     heights = np.concatenate([area.get_paths()[0].vertices[:, 1] for area in ax.collections])
     assert (heights.min(), heights.max()) == pytest.approx((-1, 1 + 3))
-    np.testing.assert_allclose(lines(ax)[r"$-\partial L/\partial t$"].get_ydata(), T)
+    np.testing.assert_allclose(lines(ax)["sum: −∂L/∂t"].get_ydata(), T)
 
 
 def test_cumulated_terms_integrate_and_jump():
