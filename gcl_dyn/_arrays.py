@@ -70,12 +70,15 @@ def row_sums(array: Float[Array, "*rows width"]) -> Float[Array, "*rows"]:
 def linear(
     h: Float[Array, "*rows inputs"], weight: Float[Array, "inputs outputs"]
 ) -> Float[Array, "*rows outputs"]:
-    """`h @ weight`. A CPU finds the weight's gradient up to four times as fast with its longer
-    side last, and the barrier keeps XLA from turning it back.
+    """`h @ weight`, in the form whose gradient a CPU finds fastest: that of two matrices, with the
+    weight's longer side last. The barrier keeps XLA from turning it back.
     """
-    if weight.shape[0] <= weight.shape[1]:
-        return h @ weight
-    return jnp.inner(h, jax.lax.optimization_barrier(weight.T))
+    rows, (inputs, outputs) = jax.lax.collapse(h, 0, -1), weight.shape
+    if inputs > outputs:
+        product = jnp.inner(rows, jax.lax.optimization_barrier(weight.T))
+    else:
+        product = rows @ weight
+    return product.reshape(*h.shape[:-1], outputs)
 
 
 def divide(numerator: Any, denominator: Any) -> Array:

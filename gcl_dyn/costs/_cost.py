@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from .._arrays import Scalar, divide, hyperparameter
+from .._arrays import Scalar, divide, hyperparameter, traced
 from .._errors import InputError, choice
 from ..processes import Index
 from ._losses import LOSSES
@@ -56,6 +56,13 @@ class Cost(eqx.Module):
         self.ridge = hyperparameter("ridge", ridge)
         if memory == "none" and isinstance(current, int | float) and current == 0:
             raise InputError("With memory='none', current=0 leaves no data in the cost.")
+
+    @property
+    def horizon(self) -> Any:
+        """How far back the kernel reaches; `None` if to the start."""
+        spans = dict(none=0, window=1, exponential=_DECAYS)
+        scale = self.timescale if traced(self.timescale) else np.asarray(self.timescale)
+        return spans[self.memory] * scale if self.memory in spans else None
 
     def past(self, panels: Quadrature, t: Scalar, elapsed: Scalar) -> Weights:
         """The kernel's weight for each node. `elapsed` is the labelled time before `t`."""

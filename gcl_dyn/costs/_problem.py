@@ -28,7 +28,8 @@ from ._scene import Scene, outputs_on
 from ._stack import Layout
 
 Vector = Float[Array, " parameters"]
-_CHUNK = 2**21  # numbers that one pass should work on: enough to hide overhead, and cache-sized
+_CHUNK = 2**19  # numbers that one pass should work on: enough to hide overhead, and cache-sized
+_WHOLE_PANEL = 4  # chunks' worth, up to which a panel is not split
 
 
 class Context(eqx.Module):
@@ -54,7 +55,8 @@ class Problem(eqx.Module):
     """Everything that depends on the data alone is computed here, once.
 
     `model` holds the initial weights, whose precision is that of all the arithmetic. `seen` lists
-    the classes met up to each piece.
+    the classes met up to each piece. `reach` is the most panels that the costs weigh on one piece,
+    where that is known to be few of them.
     """
 
     process: AbstractProcess
@@ -63,6 +65,7 @@ class Problem(eqx.Module):
     timeline: Timeline
     seen: Bool[Array, "pieces outputs"]
     initial: Vector
+    reach: int | None = eqx.field(static=True, default=None)
 
     @staticmethod
     def of(
@@ -95,7 +98,8 @@ class Problem(eqx.Module):
         history = Samples(
             process, layout, pieces, times, outline.varying, chunk_size, outline.disjoint, stored
         )
-        return Problem(process, model, history, timeline, seen, initial)
+        reach = _reach(process.breakpoints, quadrature, store or costs)
+        return Problem(process, model, history, timeline, seen, initial, reach)
 
     @property
     def dtype(self) -> Any:
@@ -140,23 +144,36 @@ class Problem(eqx.Module):
         process, loss = self.process, self.loss(cost, context.seen)
         return Scene(self.model_with(weights), frame, process.topology, loss, process.outline)
 
-    def nearby(self, cost: Cost, piece: Index) -> "Problem":
-        """Without a look back, only the panels around a piece: its work then ignores the rest."""
+    def nearby(self, piece: Index, *costs: Cost) -> "Problem":
+        """Only the panels that these costs weigh on a piece, so that its work ignores the rest."""
         panels, history = self.timeline.panels, self.history
-        total, size = len(panels.starts), panels.widest
-        if cost.memory != "none" or size is None or size == total:
+        total, nodes = len(panels.starts), panels.nodes
+        size = panels.widest if all(cost.memory == "none" for cost in costs) else self.reach
+        if size is None or size >= total or any(cost.horizon is None for cost in costs):
             return self
-        first = jnp.minimum(jnp.searchsorted(panels.pieces, piece), total - size)
-        timeline = jax.tree.map(
-            lambda a: jax.lax.dynamic_slice_in_dim(a, first, size), self.timeline
+        first = jnp.maximum(jnp.searchsorted(panels.pieces, piece, "right") - size, 0)
+
+        def cut(array: Array, each: int = 1) -> Array:
+            shared = len(array) == 1
+            return (
+                array if shared else jax.lax.dynamic_slice_in_dim(array, first * each, size * each)
+            )
+
+        timeline = jax.tree.map(cut, self.timeline)
+        parts = jax.tree.map(
+            lambda a: cut(a, nodes), (history.pieces, history.times, history.stored)
         )
         history = dataclasses.replace(
             history,
-            pieces=timeline.panels.pieces.repeat(panels.nodes),
-            times=timeline.panels.times.ravel(),
-            chunk_size=min(history.chunk_size, size * panels.nodes),
-            stored=None,
+            **dict(zip(("pieces", "times", "stored"), parts, strict=True)),
+            chunk_size=min(history.chunk_size, size * nodes),
         )
+        # A timescale that was raised after `of` must give NaN, and not pass for a shorter one.
+        begun = panels.starts[jnp.searchsorted(panels.pieces, piece)] - panels.starts[first]
+        for cost in costs:
+            covered = (first == 0) | (begun >= cost.horizon)
+            ends = jnp.where(covered, timeline.panels.ends, jnp.nan)
+            timeline = eqx.tree_at(lambda line: line.panels.ends, timeline, ends)
         return dataclasses.replace(self, history=history, timeline=timeline)
 
     def batch(self, cost: Cost, t: Scalar, context: Context, *, reused: bool = False) -> Batch:
@@ -224,11 +241,24 @@ def _prepare(
     return times, pieces, stored, chunk_size, Timeline(quadrature, labelled), seen, initial, valid
 
 
+def _reach(breakpoints: np.ndarray, panels: Quadrature, costs: tuple[Cost, ...]) -> int | None:
+    horizons = [cost.horizon for cost in costs]
+    if traced((horizons, panels)) or any(horizon is None for horizon in horizons):
+        return None
+    starts, pieces = jax.device_get((panels.starts, panels.pieces))
+    own = np.searchsorted(pieces, np.arange(len(breakpoints)))
+    # The slack covers rounding, and a power of 2 lets similar timescales share a compilation.
+    since = starts[own[:-1]] - 1.001 * max(map(float, horizons)) - 4 * np.spacing(abs(starts).max())
+    needed = (own[1:] - np.maximum(np.searchsorted(starts, since, "right") - 1, 0)).max()
+    reach = 1 << int(needed - 1).bit_length()
+    return reach if 2 * reach <= len(starts) else None
+
+
 def _chunk_size(fitting: int, nodes: int, graphs: int) -> int:
     """Whole panels, or an equal part of one."""
     if fitting >= nodes:
         return min(fitting // nodes * nodes, graphs)
-    return max(size for size in range(1, max(fitting, 1) + 1) if nodes % size == 0)
+    return max(size for size in range(1, max(_WHOLE_PANEL * fitting, 1) + 1) if nodes % size == 0)
 
 
 @eqx.filter_jit

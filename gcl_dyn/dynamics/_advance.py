@@ -61,8 +61,10 @@ class Method(eqx.Module):
         return Learner(y0.weights, state, memory, penalty, seen, step_size, outcome)
 
     def advance(self, learner: Learner, segment: Segment) -> tuple[Learner, Record]:
-        term, integrator, problem = self.term, self.integrator, self.term.problem
-        piece, start, end, saves = cast(segment, problem.dtype)
+        term, integrator = self.term, self.integrator
+        piece, start, end, saves = cast(segment, term.problem.dtype)
+        problem = term.problem.nearby(piece, *(term.costs[-1:] if self.replay else term.costs))
+        term = eqx.tree_at(lambda term: term.problem, term, problem)
         seen = learner.seen | problem.seen[piece]
         memory, penalty = learner.memory, learner.penalty
         if self.replay is not None and memory is not None and self.replay.condenses:

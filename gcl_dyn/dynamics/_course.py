@@ -133,7 +133,8 @@ def _along(
         context = replace(term.problem.context(piece), weights=weights)
 
         zero = jnp.zeros_like(start)
-        result = integrator.adapt(term, start, end, zero, context, saves=saves, kinks=term.kinks)
+        near = eqx.tree_at(lambda term: term.problem, term, term.problem.nearby(piece, term.cost))
+        result = integrator.adapt(near, start, end, zero, context, saves=saves, kinks=term.kinks)
         read = term.trajectory if isinstance(term.trajectory, Held) else weights
         along = jax.lax.map(lambda t: read(t), jnp.append(saves, end))
         states = State(along[-1], -result.end), State(along[:-1], -result.saved)

@@ -41,7 +41,7 @@ def observe(
     metric: str,
 ) -> Observation:
     """Today's graph is read exactly. `nodes` says whether the solve relied on the quadrature."""
-    problem = problem.nearby(cost, piece)
+    problem = problem.nearby(piece, cost)
     frame = problem.frame(piece, problem.labelled_time(piece, t))
     loss = problem.loss(cost, problem.seen[piece])
     outputs, panels = problem.outputs(weights, frame), problem.timeline.panels

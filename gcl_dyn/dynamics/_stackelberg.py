@@ -159,7 +159,7 @@ class Stackelberg(diffrax.AbstractSolver):
         term = _unwrap(terms)
         problem, cost = term.problem, term.judge
         # A step that `solve` did not arrange may span several pieces.
-        judged = problem.nearby(cost, args.piece) if isinstance(args, Context) else problem
+        judged = problem.nearby(args.piece, cost) if isinstance(args, Context) else problem
         if not isinstance(args, Context):
             args = _context(term, t0, t1, getattr(terms, "direction", 1))
         start, end = jnp.asarray(t0, problem.dtype), jnp.asarray(t1, problem.dtype)

@@ -20,10 +20,11 @@ from ._pattern import Pattern, Sorted
 Values = Float[Array, "stack entries"]
 Columns = Float[Array, "stack columns width"]
 Rows = Float[Array, "stack rows width"]
+_IN_BOUNDS: dict[str, Any] = dict(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _gather(array: Array, index: Any) -> Array:
-    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return array.at[index].get(**_IN_BOUNDS)
 
 
 # GPU and TPU
@@ -101,17 +102,17 @@ _SMALL = 2**14  # entries in a stack, below which compiling a cleverer form cost
 _CACHED = 2**18  # gathered numbers that stay in the cache
 _LANES = 8  # numbers in a vector register
 _UNROLLED = 8  # entries that one kernel sums; a power of 2
-_MOST_UNROLLED = 2**27  # products, beyond which their partial sums take too much memory
+_AT_MOST = 2**24  # products or partial sums to store; the native kernel stores none
 
 
 def multiply_on_cpu(values: Values, x: Columns, pattern: Pattern) -> Rows:
-    (stack, _, width), narrow = x.shape, x.shape[-1] <= _LANES // 2
-    long_rows = values.shape[1] >= (1 if narrow else 2) * _UNROLLED * pattern.shape[0]
-    suits = stack * width >= (1 if narrow else 2) * _LANES and values.size * width <= _MOST_UNROLLED
-    if values.size >= _SMALL and long_rows and suits:
-        return multiply_unrolled(values, x, pattern)
-    if narrow or values.size == 0:
+    width, large = x.shape[-1], values.size >= _SMALL
+    values, products = _stored(values, pattern, len(x)), values.size * width
+    if width <= _LANES // 2 or (width <= _LANES and products <= _AT_MOST) or products == 0:
         return multiply_by_scatter(values, x, pattern)
+    long_rows = values.shape[1] >= 2 * _UNROLLED * pattern.shape[0]
+    if large and long_rows and products <= _AT_MOST * _UNROLLED:
+        return multiply_unrolled(values, x, pattern)
     return multiply_natively(values, x, pattern)
 
 
@@ -126,11 +127,9 @@ def multiply_natively(values: Values, x: Columns, pattern: Pattern) -> Rows:
 
 
 def multiply_by_scatter(values: Values, x: Columns, pattern: Pattern) -> Rows:
-    order, rows, columns, starts = pattern.by_row
-    # The stack goes inside, where it fills the vector lanes that a narrow `x` leaves empty.
-    x = _stored(x.swapaxes(0, 1), pattern, len(x))
-    messages = _gather(x, columns) * _gather(values.T, order)[..., None]
-    return _added(jnp.zeros((len(starts) - 1, *x.shape[1:]), x.dtype), rows, messages)
+    x = _stack_inside(x, pattern)
+    sums = jnp.zeros((pattern.shape[0], *x.shape[1:]), x.dtype)
+    return _added(sums, pattern.rows, _gather(x, pattern.columns) * values.T[..., None])
 
 
 def multiply_unrolled(values: Values, x: Columns, pattern: Pattern) -> Rows:
@@ -138,7 +137,7 @@ def multiply_unrolled(values: Values, x: Columns, pattern: Pattern) -> Rows:
     registers. While the values stay the same, XLA lifts their arranging out of any loop.
     """
     order, rows, columns, starts = pattern.by_row
-    x = _stored(x.swapaxes(0, 1), pattern, len(x))
+    x = _stack_inside(x, pattern)
 
     def sums(lower: Array, upper: Array) -> Array:
         # A spare slot repeats the part's last entry, with a factor of 0.
@@ -153,25 +152,32 @@ def multiply_unrolled(values: Values, x: Columns, pattern: Pattern) -> Rows:
     return _added(heads, owners, sums(cuts, _gather(starts, owners + 1)))
 
 
-def _added(sums: Array, rows: Array, terms: Array) -> Rows:
-    sums = sums.at[rows].add(terms, indices_are_sorted=True, mode="promise_in_bounds")
-    return sums.swapaxes(0, 1)
-
-
 def pair_on_cpu(y: Rows, x: Columns, pattern: Pattern) -> Values:
     (stack, _, width), rows, columns = x.shape, pattern.rows, pattern.columns
-    if stack * len(rows) < _SMALL or width > 32:
-        return pair_by_chunks(*(_stored(a, pattern, stack) for a in (y, x)), pattern, _CACHED)
-    # XLA fuses a written-out sum with its gathers; a reduction would store them all first.
-    parts = zip(*(_stored(a.T, pattern, stack) for a in (y, x)), strict=True)
-    return reduce(jnp.add, (_gather(a, rows) * _gather(b, columns) for a, b in parts)).T
+    y, x = (_stack_inside(a, pattern) for a in (y, x))
+    if stack * len(rows) < _SMALL or width > min(stack, _LANES):
+        paired = pair_by_chunks(y.swapaxes(0, 1), x.swapaxes(0, 1), pattern, _CACHED)
+    else:  # XLA fuses a written-out sum with its gathers; a reduction would store them all first
+        parts = (_gather(y[..., k], rows) * _gather(x[..., k], columns) for k in range(width))
+        paired = reduce(jnp.add, parts).T
+    return _stored(paired, pattern, stack)
+
+
+def _added(sums: Array, rows: Array, terms: Array) -> Rows:
+    return sums.at[rows].add(terms, **_IN_BOUNDS).swapaxes(0, 1)
+
+
+def _stack_inside(array: Array, pattern: Pattern) -> Array:
+    """There the stack fills the vector lanes that narrow rows leave empty."""
+    return _stored(array.swapaxes(0, 1), pattern, len(array))
 
 
 def _stored(array: Array, pattern: Pattern, stack: int) -> Array:
-    """On a CPU, XLA would fuse the work that makes an array into its gathers, and redo it for each
-    entry. It ignores an optimisation barrier there, but not a scatter of zeros.
+    """On a CPU, XLA would fuse the neighbouring work into the gathers, and redo it for each entry.
+
+    It ignores an optimisation barrier there, but not a scatter of zeros.
     """
     if stack * len(pattern.rows) < _SMALL or array.size == 0:
         return array
-    corner = pattern.by_row.starts[jnp.zeros(2, "int32")], 0, 0
-    return array.at[corner].add(0, mode="promise_in_bounds", wrap_negative_indices=False)
+    corner = pattern.by_row.starts[jnp.zeros(2, "int32")], *(0,) * (array.ndim - 1)
+    return array.at[corner].add(0, **_IN_BOUNDS)
