@@ -21,6 +21,11 @@ def traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))  # pyright: ignore
 
 
+def transformed(tree: Any) -> bool:
+    """Whether the tree is traced, or whatever is computed from it here would be."""
+    return traced((tree, jax.device_put(0)))
+
+
 def hyperparameter(name: str, value: Any, *limits: float, positive: bool = False) -> Scalar:
     """A checked number, held as an array so that a new value does not recompile."""
     if traced(value):

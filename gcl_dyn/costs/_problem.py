@@ -12,6 +12,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float
 
 from .._arrays import Scalar, cast, traced
+from .._compiled import compiled
 from .._errors import InputError
 from ..graphs import Frame, SparseMatrix
 from ..models import AbstractConvolution, Model, dropouts
@@ -212,7 +213,7 @@ class Problem(eqx.Module):
         return group.losses(self.model_with(weights), loss).reshape(wanted.shape)
 
 
-@eqx.filter_jit
+@compiled
 def _prepare(
     process: AbstractProcess, model: Model, layout: Layout, quadrature: Quadrature, store: bool
 ) -> tuple:

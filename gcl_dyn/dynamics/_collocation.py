@@ -12,6 +12,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float
 
 from .._arrays import Scalar, cast, traced
+from .._compiled import compiled
 from .._errors import require_memory
 from ..costs import Cost, Problem, Quadrature, Vector, gauss, lagrange, subdivide
 from ..policies import Optimal
@@ -64,7 +65,7 @@ def optimise(
         pieces, refinements = pieces.repeat(1 + coarse), refinements + 1
 
 
-@eqx.filter_jit
+@compiled
 def _optimise(
     problem: Problem,
     cost: Cost,

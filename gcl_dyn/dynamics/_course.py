@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._arrays import cast, traced
+from .._arrays import cast, transformed
+from .._compiled import compiled
 from ..costs import Cost, Problem, Quadrature
 from ..policies import AbstractPolicy, Optimal
 from ._advance import Learner, Method, Record
@@ -98,7 +99,7 @@ def _kept(method: Method, schedule: Schedule, saving: np.ndarray) -> np.ndarray:
     problem, total = method.term.problem, len(schedule)
     room = max(_KEPT_NUMBERS // problem.initial.size, 64)
     # A smooth path needs each segment's weights to check its quadrature.
-    if total <= room or not problem.process.outline.hold or traced((method, jax.device_put(0))):
+    if total <= room or not problem.process.outline.hold or transformed(method):
         return np.ones(total, bool)
     return np.isin(np.arange(total), [*saving, *np.linspace(0, total - 1, room, dtype=int)])
 
@@ -123,7 +124,7 @@ def along(
     return Course(term, schedule, record, index, kept, outcome, term.trajectory, best)
 
 
-@eqx.filter_jit
+@compiled
 def _along(
     term: ValueTerm, integrator: Integrator, segments: Segment, earlier: Outcome | None
 ) -> tuple[Record, Outcome]:

@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +13,8 @@ from jaxtyping import Bool, Int
 from tqdm.auto import tqdm
 
 from .._archive import from_arrays, to_arrays, to_host
-from .._arrays import Tree, take, traced
+from .._arrays import Tree, take, transformed
+from .._compiled import compiled
 from .._errors import InputError
 from ._advance import Learner, Method, Record
 from ._checkpoint import Checkpoint, joined
@@ -41,16 +41,16 @@ def traverse(
     method: Method, segments: Segment, kept: Bool[np.ndarray, " segments"], watch: Watch
 ) -> tuple[Learner, Record]:
     """Scan `advance` over the segments. The record has weights only for those that are `kept`."""
-    transformed, checkpoint = traced((method, jax.device_put(0))), None
+    inside, checkpoint = transformed(method), None
     if watch.checkpoint is not None:
-        if transformed:
+        if inside:
             raise InputError(
                 "checkpoint cannot be used under a JAX transformation such as jit, grad or vmap, "
                 "where there are no numbers to save. Drop it, or call solve directly."
             )
         checkpoint = Checkpoint(watch.checkpoint, watch.passes, (method, segments, kept))
         watch.passes += 1
-    if transformed or (kept.all() and checkpoint is None and not watch.progress):
+    if inside or (kept.all() and checkpoint is None and not watch.progress):
         return _scan(method, segments)
     return _in_chunks(method, jax.device_put(segments), kept, watch.progress, checkpoint)
 
@@ -89,17 +89,17 @@ def _in_chunks(
     return learner, from_arrays(blank, joined(records), "The checkpoint", stacked=True)
 
 
-@eqx.filter_jit
+@compiled
 def _scan(method: Method, segments: Segment) -> tuple[Learner, Record]:
     return jax.lax.scan(lambda *both: method.advance(*both), method.learner(), segments)
 
 
-@eqx.filter_jit
+@compiled
 def _fresh(method: Method) -> Learner:
     return _firm(method.learner())
 
 
-@eqx.filter_jit
+@compiled
 def _chunk(
     method: Method, learner: Learner, segments: Segment, span: Int[np.ndarray, " 2"]
 ) -> tuple[Learner, Record]:

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from .. import metrics
 from .._arrays import Scalar, cast, divide
+from .._compiled import compiled
 from ..costs import Cost, Loss, Problem, Quadrature, Vector
 from ..graphs import Frame
 from ..models import AbstractConvolution
@@ -81,7 +81,7 @@ def scores(
     return dict(zip(splits, found, strict=True))
 
 
-@eqx.filter_jit
+@compiled
 def score_tasks(
     problem: Problem,
     weights: Float[Array, "segments parameters"],

@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from .._archive import Arrays, from_arrays, pack, to_arrays, unpack
+from .._compiled import compiled
 from .._errors import InputError
 from .._files import write
 from ..costs import (
@@ -271,7 +272,7 @@ def _unlabelled(data: Any) -> Any:
     ]
 
 
-@eqx.filter_jit
+@compiled
 def _outputs(model: Model, process: Padded) -> Float[Array, "targets outputs"]:
     return outputs_on(model, process.topology, process.whole)
 
@@ -280,7 +281,7 @@ def _width(model: Model, process: Padded) -> int:
     return first_outputs(process, model)[1].shape[-1]
 
 
-@eqx.filter_jit
+@compiled
 def _learn(method: Method, learner: Learner) -> tuple[Learner, Model]:
     segment = Segment(jnp.int32(0), jnp.zeros(()), jnp.ones(()), jnp.ones(1))
     learner = method.advance(learner, segment)[0]

@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from .._arrays import Scalar, cast, divide
+from .._compiled import compiled
 from ..costs import Cost, Problem, Timeline, Vector
 from ..policies import Optimal
 from ..processes import Index
@@ -104,7 +105,7 @@ def exact(
     return _minimise(problem, cost, schedule.pieces[schedule.holding(times)], times)
 
 
-@eqx.filter_jit
+@compiled
 def _minimise(problem: Problem, cost: Cost, pieces: Any, times: Any) -> tuple[Minimisers, Outcome]:
     quadratic, times = Quadratic.of(problem, cost), times.astype(problem.dtype)
     singular = jax.lax.map(lambda at: quadratic.singular(*at), (pieces, times))
@@ -112,7 +113,7 @@ def _minimise(problem: Problem, cost: Cost, pieces: Any, times: Any) -> tuple[Mi
     return Minimisers(problem.process.outline.breakpoints, quadratic), outcome
 
 
-@eqx.filter_jit
+@compiled
 def _regulate(
     problem: Problem,
     cost: Cost,

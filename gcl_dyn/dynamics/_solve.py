@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._arrays import traced
+from .._arrays import traced, transformed
 from .._errors import InputError, flag
 from ..costs import AbstractPenalty, AbstractReplay, Cost, Problem, Quadrature
 from ..graphs import FIELDS, SparseMatrix
@@ -211,7 +211,7 @@ def _save_times(recipe: Recipe, save_at: Any, terms: bool) -> np.ndarray:
 
 def _first_capacity(recipe: Recipe) -> int:
     """Dense output is allocated for every step that may come, about eight states a step."""
-    if traced((recipe, jax.device_put(0))):  # there will be no second try
+    if transformed(recipe):  # there will be no second try
         return recipe.integrator.max_steps
     size = sum(
         leaf.size for leaf in jax.tree.leaves(eqx.filter(recipe.model, eqx.is_inexact_array))

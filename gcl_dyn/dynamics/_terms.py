@@ -13,6 +13,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from .._arrays import Scalar, add, cast, take, traced
+from .._compiled import compiled
 from .._errors import InputError, require_memory
 from ..costs import Context
 from ..graphs import SOURCES
@@ -70,7 +71,7 @@ def backward_pass(
     )
 
 
-@eqx.filter_jit
+@compiled
 def _backward(
     course: Course,
     channels: tuple,

@@ -33,24 +33,18 @@ class Blocks(eqx.Module):
         rows, columns = np.asarray(topology.pattern.rows), np.asarray(topology.pattern.columns)
         needed, hops = targets, []
         for _ in range(depth):
-            kept = np.flatnonzero(needed[rows])
             read = np.zeros_like(needed)
-            read[columns[kept]] = True
-            row, column = np.cumsum(needed) - 1, np.cumsum(read) - 1
-            shape = int(needed.sum()), int(read.sum())
-            pattern = Pattern.of(row[rows[kept]], column[columns[kept]], shape)
-            hops.insert(0, Block(pattern, kept.astype(np.int32), column[needed].astype(np.int32)))  # pyright: ignore
+            read[columns[needed[rows]]] = True
+            kept, pattern = topology.pattern.part(needed, read)
+            own = np.flatnonzero(needed[read]).astype("int32")
+            hops.insert(0, Block(pattern, *jax.device_put((kept, own))))
             needed = read
-        self.inputs, self.outputs = (
-            jax.device_put(np.flatnonzero(mask).astype(np.int32)) for mask in (needed, targets)
-        )
-        self.hops = jax.device_put(tuple(hops))
+        ends = [np.flatnonzero(mask).astype("int32") for mask in (needed, targets)]
+        (self.inputs, self.outputs), self.hops = jax.device_put(ends), tuple(hops)
 
     def restrict(self, features: Pattern) -> tuple[Int[Array, " entries"], Pattern]:
         """The entries of sparse features that the first hop reads, and their pattern."""
-        position = np.full(features.shape[0], -1)
-        position[np.asarray(self.inputs)] = np.arange(len(self.inputs))
-        rows, columns = position[np.asarray(features.rows)], np.asarray(features.columns)
-        kept = np.flatnonzero(rows >= 0)
-        pattern = Pattern.of(rows[kept], columns[kept], (len(self.inputs), features.shape[1]))
-        return jax.device_put(kept.astype(np.int32)), pattern
+        read = np.zeros(features.shape[0], bool)
+        read[np.asarray(self.inputs)] = True
+        kept, pattern = features.part(read, np.ones(features.shape[1], bool))
+        return jax.device_put(kept), pattern

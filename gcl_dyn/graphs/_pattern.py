@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Int
 
 from .._arrays import traced
 
@@ -68,6 +68,20 @@ class Pattern(eqx.Module):
     @property
     def T(self) -> "Pattern":
         return Pattern(self.columns, self.rows, self.by_column, self.by_row)
+
+    def part(
+        self, rows: Bool[np.ndarray, " rows"], columns: Bool[np.ndarray, " columns"]
+    ) -> tuple[Int[np.ndarray, " kept"], "Pattern"]:
+        """The entries of some rows, which must lie in these columns, and their own pattern."""
+        whole = jax.device_get(self)
+        kept = rows[whole.rows]
+        row, column, entry = (np.cumsum(mask, dtype="int32") - 1 for mask in (rows, columns, kept))
+        orders = [entry[by.order[kept[by.order]]] for by in (whole.by_row, whole.by_column)]
+        ends, shape = (
+            (row[whole.rows[kept]], column[whole.columns[kept]]),
+            (rows.sum(), columns.sum()),
+        )
+        return np.flatnonzero(kept).astype("int32"), Pattern.of(*ends, shape, orders)
 
     def block_diagonal(self) -> "Pattern":
         """One pattern from a stack of patterns."""
