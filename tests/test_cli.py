@@ -98,7 +98,8 @@ def test_run_writes_three_files(finished):
     assert summary["versions"]["jax"] == jax.__version__ and summary["device"]
     assert set(summary["seconds"]) == {"compile", "run"}
 
-    matrix = gcl.solve(**experiments.build(experiments.load("a.toml"))).performance()
+    arguments = experiments.build(experiments.load("a.toml"))
+    matrix = gcl.solve(**arguments, checkpoint="alone").performance()  # compiled as the run was
     final, change = matrix[-1].mean(), (matrix[-1] - matrix.diagonal())[:-1].mean()
     assert summary["average_performance"]["per_seed"] == [pytest.approx(final)]
     assert summary["average_forgetting"]["mean"] == pytest.approx(change)

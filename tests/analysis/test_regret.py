@@ -14,6 +14,11 @@ from tests.analysis import linear
 DISCRETE = gcl.Stackelberg("sgd", 3, learning_rate=0.1)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def few_executables():
+    """Keep them, since the remainder's tests come next."""
+
+
 def solved(policy=None, solver=None, seed=0, weights=(0.5, -0.3), cost=None, **options):
     problem = linear.process(linear.snapshots(seed)), linear.model(weights), cost or linear.cost()
     # The times and the dense output of the remainder's tests, whose compilations these share.

@@ -26,6 +26,8 @@ replay.per_class = 2
 
 [learners.fine-tuning]
 [learners.mine]
+policy.kind = "descent"
+replay.kind = "class-balanced"
 tune = { "solver.learning_rate" = [0.0, 0.1] }
 """
 
@@ -183,7 +185,7 @@ def test_mistakes_are_named(folder, settings, names, message):
     ("setting", "message"),
     [
         ("learners.mine.tune={'solver.learning_rate'=[1, -1]}", "solver.learning_rate must be"),
-        ("learners.mine.solver.kind=heun", "use the Stackelberg solver"),
+        ("learners.mine.policy.kind=optimal", "do not apply to it"),
         ("process.split=[0.8, 0, 0.2]", "tuned on validation data"),
     ],
 )

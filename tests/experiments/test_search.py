@@ -27,6 +27,11 @@ def searched(file, folder=None, trials=20, over=OVER, **options):
     return experiments.search(file, over, folder, trials=trials, batch=6, **options)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def few_executables():
+    """Keep them, since the sweeps' tests come next."""
+
+
 @pytest.fixture(scope="module")
 def file(tmp_path_factory):
     return tiny.save(tmp_path_factory.mktemp("search"))
