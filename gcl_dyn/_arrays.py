@@ -21,6 +21,11 @@ def traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))  # pyright: ignore
 
 
+def namespace(*trees: Any) -> Any:
+    """NumPy, which compiles nothing, unless an array is traced."""
+    return jnp if traced(trees) else np
+
+
 def transformed(tree: Any) -> bool:
     """Whether the tree is traced, or whatever is computed from it here would be."""
     return traced((tree, jax.device_put(0)))

@@ -12,11 +12,27 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.special
+import scipy
 from jaxtyping import Array, Float
 
 from ._arrays import Scalar, divide
 from ._errors import InputError, choice, number
+
+__all__ = [
+    "accuracy",
+    "anytime_performance",
+    "auc",
+    "average_forgetting",
+    "average_performance",
+    "average_precision",
+    "f1",
+    "forward_transfer",
+    "interval",
+    "learning_curve",
+    "mae",
+    "mrr",
+    "mse",
+]
 
 Rows = Float[Array, "targets outputs"]
 Weights = Float[Array, " targets"]
@@ -207,9 +223,17 @@ def _over_classes(area: Callable[..., Scalar], outputs: Rows, y: Rows, weights: 
         scores, order = jax.lax.sort_key_val(-_odds(outputs, label), jnp.arange(len(y)))
         positive, negative = (weights * y[:, label])[order], (weights * (1 - y[:, label]))[order]
 
+        # Where each run of equal scores starts and ends. Searching for that takes far longer.
+        place = jnp.arange(len(y) + 1)
+        new = jnp.pad(scores[1:] != scores[:-1], 1, constant_values=True)
+        bounds = dict(
+            left=jax.lax.cummax(jnp.where(new, place, 0))[:-1],
+            right=jax.lax.cummin(jnp.where(new, place, len(y)), reverse=True)[1:],
+        )
+
         def from_top(mass: Array, side: str) -> Array:
             """The mass that scores above each target, or on the `"right"` no lower than it."""
-            return jnp.pad(jnp.cumsum(mass), (1, 0))[jnp.searchsorted(scores, scores, side)]
+            return jnp.pad(jnp.cumsum(mass), (1, 0))[bounds[side]]
 
         return area(positive, negative, from_top), (positive.sum() > 0) & (negative.sum() > 0)
 

@@ -8,32 +8,9 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError
-from ..graphs import SPLITS, graph
-from ._layout import reading
-from ._static import static_graph
-
-
-def labelled_graph(
-    x: Any,
-    senders: Any,
-    receivers: Any,
-    y: Any,
-    *,
-    phi: Any = None,
-    edge_x: Any = None,
-    **about: Any,
-) -> jraph.GraphsTuple:
-    """One of a list of graphs. Its label `y` is an integer class, or one or more floats.
-
-    What else is known `about` it joins `y` in its `globals`: `train`, `validation` and `test`, or a
-    time or a domain under any name. The rest is as in `gcl_dyn.graph`.
-    """
-    label = np.asarray(y)
-    if label.dtype.kind not in "iubf" or label.ndim > (label.dtype.kind == "f"):
-        raise InputError(f"y must be one integer class, or one or more floats; got {y!r}.")
-    about["y"] = label.ravel() if label.dtype.kind == "f" else label
-    built = graph(x, senders, receivers, np.full(np.shape(x)[:1], -1), phi=phi, edge_x=edge_x)
-    return built._replace(globals={name: np.asarray(value)[None] for name, value in about.items()})
+from ..graphs import SPLITS
+from ._graph import static_graph
+from ._reading import reading
 
 
 def read_tu(edges: Path) -> list[jraph.GraphsTuple]:
@@ -51,25 +28,17 @@ def read_tu(edges: Path) -> list[jraph.GraphsTuple]:
     ends, owner = _numbers(edges) - 1, _numbers(path("graph_indicator"))[:, 0] - 1
     if owner[0] != 0 or not np.isin(np.diff(owner), (0, 1)).all():
         raise InputError(f"{path('graph_indicator')} must count up from 1, graph by graph.")
-    if ends.shape[1] != 2 or not np.isin(ends, np.arange(len(owner))).all():
+    if ends.shape[1] != 2 or not ((ends >= 0) & (ends < len(owner)) & (ends % 1 == 0)).all():
         raise InputError(f"{edges} must hold pairs of vertices from 1 to {len(owner)}.")
     owner, ends = owner.astype(int), ends.astype(int)
     for line in np.flatnonzero(owner[ends[:, 0]] != owner[ends[:, 1]])[:1]:
         raise InputError(f"{edges}, line {line + 1}: the edge joins two graphs.")
-    sizes, home = np.bincount(owner), owner[ends[:, 0]]
+    sizes = np.bincount(owner)
     if path("graph_labels").exists() or not path("graph_attributes").exists():
         y = np.unique(_numbers(path("graph_labels"), len(sizes))[:, 0], return_inverse=True)[1]
     else:
         y = _numbers(path("graph_attributes"), len(sizes)).astype(float)
-    order, edge_x = np.argsort(home, kind="stable"), features("edge", len(ends))
-    return _cut(
-        sizes,
-        np.bincount(home, None, len(sizes)),
-        (ends - (sizes.cumsum() - sizes)[home, None])[order],
-        features("node", len(owner)),
-        None if edge_x is None else edge_x[order],
-        dict(y=y),
-    )
+    return _cut(sizes, ends, features("node", len(owner)), features("edge", len(ends)), dict(y=y))
 
 
 def read_ogb(counts: Path) -> list[jraph.GraphsTuple]:
@@ -81,14 +50,17 @@ def read_ogb(counts: Path) -> list[jraph.GraphsTuple]:
 
     sizes = _numbers(counts)[:, 0]
     bonds = _numbers(counts.with_name("num-edge-list.csv.gz"), len(sizes))[:, 0]
-    ends = _numbers(counts.with_name("edge.csv.gz"), bonds.sum())
+    ends = _numbers(edges := counts.with_name("edge.csv.gz"), bonds.sum())
+    for line in np.flatnonzero(((ends < 0) | (ends >= sizes.repeat(bonds)[:, None])).any(1))[:1]:
+        raise InputError(f"{edges}, line {line + 1}: an end is not among its graph's vertices.")
+    ends = ends + (sizes.cumsum() - sizes).repeat(bonds)[:, None]
     y = _numbers(counts.with_name("graph-label.csv.gz"), len(sizes), gaps=True)
     about = dict(y=y[:, 0] if y.dtype.kind == "i" and y.shape[1] == 1 else y.astype(float))
     for split in sorted(counts.parent.parent.glob("split/*/"))[:1]:
         for name, file in zip(SPLITS, ("train", "valid", "test"), strict=True):
             about[name] = np.isin(np.arange(len(sizes)), _numbers(split / f"{file}.csv.gz"))
     x, edge_x = optional("node-feat", sizes.sum()), optional("edge-feat", len(ends))
-    return _cut(sizes, bonds, ends, x, edge_x, about)
+    return _cut(sizes, ends, x, edge_x, about)
 
 
 def _numbers(path: Path, rows: int | None = None, gaps: bool = False) -> np.ndarray:
@@ -106,17 +78,23 @@ def _numbers(path: Path, rows: int | None = None, gaps: bool = False) -> np.ndar
 
 
 def _cut(
-    sizes: np.ndarray, edges: np.ndarray, ends: np.ndarray, x: Any, edge_x: Any, about: dict
+    sizes: np.ndarray, ends: np.ndarray, x: Any, edge_x: Any, about: dict[str, np.ndarray]
 ) -> list[jraph.GraphsTuple]:
-    """One graph for each run of rows. What is `about` a whole graph goes in its `globals`."""
+    """One graph for each run of vertices. What is `about` a whole graph goes in its `globals`."""
+    whole: Any = static_graph(sizes.sum(), ends.T, x, edge_x=edge_x)
+    starts = np.append(0, sizes.cumsum())
+    cuts = np.searchsorted(whole.senders, starts)
+    counts = np.diff([starts, cuts]).astype(np.int32)
+    offsets = starts[:-1].astype(np.int32).repeat(counts[1])
+    senders, receivers = whole.senders - offsets, whole.receivers - offsets
 
-    def runs(array: Any, lengths: np.ndarray) -> list[Any]:
-        return [None] * len(lengths) if array is None else np.split(array, lengths.cumsum()[:-1])
-
-    parts = zip(sizes, runs(ends, edges), runs(x, sizes), runs(edge_x, edges), strict=True)
-    return [
-        static_graph(size, pairs.T, rows, edge_x=bonds)._replace(
-            globals={name: array[i : i + 1] for name, array in about.items()}
+    def member(i: int) -> jraph.GraphsTuple:
+        own, vertices, edges = slice(i, i + 1), slice(*starts[i : i + 2]), slice(*cuts[i : i + 2])
+        nodes, links, known = (
+            {name: array[rows] for name, array in fields.items()}
+            for fields, rows in ((whole.nodes, vertices), (whole.edges, edges), (about, own))
         )
-        for i, (size, pairs, rows, bonds) in enumerate(parts)
-    ]
+        sizes: Any = counts[:, own]
+        return jraph.GraphsTuple(nodes, links, receivers[edges], senders[edges], known, *sizes)
+
+    return [member(i) for i in range(len(sizes))]

@@ -10,15 +10,7 @@ import scipy.sparse
 
 from .._errors import InputError
 from ..processes import EventStream
-from ._static import static_graph
-from ._tables import read_table
-
-
-def from_pandas(
-    edges: pd.DataFrame, vertices: pd.DataFrame | None = None, **options: Any
-) -> EventStream | jraph.GraphsTuple:
-    """An `EventStream` if the edges have times, or else a graph. Options are `read_table`'s."""
-    return read_table(edges, vertices, **options)
+from ._graph import static_graph
 
 
 def from_scipy(

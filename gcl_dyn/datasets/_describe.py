@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..processes import EventStream, Snapshots
+from ..processes._sorting import distinct, pair_codes
 from ._read import locate, read
 from ._temporal import daily_counts
 
@@ -36,9 +37,8 @@ def describe(path: str | PathLike[str], **options: Any) -> dict[str, Any]:
 
 
 def _pairs(senders: Any, receivers: Any) -> int:
-    low, high = np.minimum(senders, receivers), np.maximum(senders, receivers)
-    codes = np.sort((low.astype(np.int64) << 32 | high)[(low != high) & (low >= 0)])
-    return int(np.count_nonzero(np.diff(codes, prepend=-1)))
+    edges = (senders != receivers) & (receivers >= 0)
+    return len(distinct(pair_codes(senders[edges], receivers[edges], 2**31)))
 
 
 def _graphs(graphs: list[Any]) -> dict[str, Any]:

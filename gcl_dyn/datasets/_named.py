@@ -12,8 +12,8 @@ from typing import Any
 import pooch
 
 from .._errors import InputError, choice, flag
-from ._layout import reading
 from ._read import Data, read
+from ._reading import reading
 
 _REGISTRY = tomllib.loads(Path(__file__).with_name("_named.toml").read_text("utf-8"))
 _TIMEOUT = 30

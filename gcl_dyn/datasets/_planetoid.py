@@ -3,7 +3,6 @@
 import collections
 import pickle
 from collections.abc import Callable
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,8 @@ import jraph
 import numpy as np
 import scipy.sparse
 
-from .._errors import InputError
-from ..graphs import graph
-from ._layout import reading
+from ._graph import static_graph
+from ._reading import reading
 
 _VALIDATION_SIZE = 500  # the public split validates on the vertices after the training ones
 _ALLOWED = {
@@ -33,15 +31,11 @@ class _ArraysOnly(pickle.Unpickler):
         return _ALLOWED[module, name]
 
 
-def read_planetoid(folder: str | PathLike[str]) -> jraph.GraphsTuple:
-    """The graph and public split in a folder of `ind.<name>.*` files. No file can run code."""
-    found = sorted(Path(folder).glob("ind.*.graph"))
-    if len(found) != 1:
-        raise InputError(f"{folder} must be a folder with one Planetoid file ind.<name>.graph.")
+def read_planetoid(neighbours: Path) -> jraph.GraphsTuple:
+    """The graph and public split in `ind.<name>.graph` and its siblings. No file can run code."""
 
     def read(part: str) -> Any:
-        path = found[0].with_suffix(f".{part}")
-        try:
+        with reading(path := neighbours.with_suffix(f".{part}")):
             if part == "test.index":
                 return np.loadtxt(path, dtype=int, ndmin=1)
             with path.open("rb") as file:
@@ -49,10 +43,8 @@ def read_planetoid(folder: str | PathLike[str]) -> jraph.GraphsTuple:
             if scipy.sparse.issparse(stored):
                 stored.check_format()  # SciPy trusts the indices from here on
             return stored
-        except Exception as error:  # a damaged pickle can raise anything
-            raise InputError(f"Cannot read {path}: {error}") from None
 
-    with reading(found[0].parent):
+    with reading(neighbours.parent):
         return _assemble(read)
 
 
@@ -65,9 +57,9 @@ def _assemble(read: Callable[[str], Any]) -> jraph.GraphsTuple:
     x = scipy.sparse.csr_array((rows.data, (ids[rows.row], rows.col)), (vertices, rows.shape[1]))
     one_hot, y = np.concatenate([known, read("ty")]), np.full(vertices, -1)
     y[ids] = np.where(one_hot.any(1), one_hot.argmax(1), -1)
-    edges = np.unique([(s, r) for s, ends in neighbours.items() for r in ends if r != s], axis=0)
+    edges = np.array([(s, r) for s, ends in neighbours.items() for r in ends])
 
     vertex, training = np.arange(vertices), len(read("y"))
     validation = (vertex >= training) & (vertex < min(training + _VALIDATION_SIZE, len(known)))
     masks = dict(train=vertex < training, validation=validation, test=np.isin(vertex, held_out))
-    return graph(x, edges[:, 0], edges[:, 1], y, **masks)
+    return static_graph(vertices, edges.T, x, y, directed=True, **masks)

@@ -12,11 +12,12 @@ import numpy as np
 
 from .._errors import InputError, choice
 from ..processes import EventStream, Snapshots
+from ._citations import read_linqs, read_npz
 from ._collections import read_ogb, read_tu
-from ._layout import first_lines, reading
 from ._planetoid import read_planetoid
-from ._static import read_linqs, read_npz
-from ._tables import read_table
+from ._reading import reading
+from ._tables._layout import first_lines
+from ._tables._read import read_table
 from ._temporal import read_dppin, read_jodie, read_snapshot_json, read_sociopatterns
 
 Data = jraph.GraphsTuple | list[jraph.GraphsTuple] | EventStream | Snapshots
@@ -24,7 +25,7 @@ Data = jraph.GraphsTuple | list[jraph.GraphsTuple] | EventStream | Snapshots
 _TABLE = r"\.(csv|tsv|txt|dat|edges|parquet|pq)(\.(gz|bz2|xz|zip))?"
 # Each format's reader, and the name of the file that it starts from. The first match counts.
 _FORMATS: dict[str, tuple[Callable[..., Data], str]] = {
-    "planetoid": (lambda path: read_planetoid(path.parent), r"ind\..+\.graph"),
+    "planetoid": (read_planetoid, r"ind\..+\.graph"),
     "linqs": (read_linqs, r".+\.content"),
     "tu": (read_tu, r"(?-i:.+_A\.txt)"),
     "ogb": (read_ogb, r"num-node-list\.csv\.gz"),

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError, count, require_memory
+from ..graphs import check_pairs
 from ..processes import Clock, EventStream, Snapshots
-from ._layout import reading
-from ._tables import read_table
+from ..processes._sorting import grouped, pair_codes
+from ._reading import reading
+from ._tables._read import read_table
 
 
 def read_sociopatterns(contacts: Path, *, vertices: Any = None) -> Any:
@@ -62,12 +64,15 @@ def daily_counts(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         counts, mapping = np.array(stored["y"], float, ndmin=2), stored["edge_mapping"]
         days = [str(day) for day in range(len(counts))]
         listed = [np.array(mapping["edge_index"][day], int).reshape(-1, 2) for day in days]
-        ends, edge = np.unique(np.concatenate(listed), axis=0, return_inverse=True)
+        pairs = np.concatenate(listed)
+        senders, receivers = check_pairs(pairs[:, 0], pairs[:, 1], counts.shape[1])
+        _, first, edge = grouped(pair_codes(senders, receivers, counts.shape[1], directed=True))
+        ends = pairs[first]
         require_memory(8 * len(days) * len(ends), f"The snapshots of {path}")
         phi = np.zeros((len(days), len(ends)))
         day = np.repeat(np.arange(len(days)), [len(rows) for rows in listed])
         weights = np.concatenate([mapping["edge_weight"][day] for day in days])
-        np.add.at(phi, (day, edge.ravel()), weights)
+        np.add.at(phi, (day, edge), weights)
     return counts, ends, phi
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 
-from .._arrays import traced
+from .._arrays import namespace, traced
 from .._errors import InputError
 
 SPLITS = ("train", "validation", "test")
@@ -46,7 +46,7 @@ def check_arrays(
     nobody = np.zeros(vertices, bool)
     defaults = dict(phi=np.ones(edges), edge_x=np.zeros((edges, 0)), present=np.ones(vertices))
     arrays = defaults | dict(validation=nobody, test=nobody) | arrays
-    xp: Any = jnp if traced([arrays["validation"], arrays["test"]]) else np
+    xp = namespace(arrays["validation"], arrays["test"])
     arrays.setdefault("train", xp.logical_and(arrays["validation"] == 0, arrays["test"] == 0))
     for name in ("validation", "test"):
         if not traced([arrays["train"], arrays[name]]):

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from .._arrays import traced
+from .._arrays import namespace
 
 
 class Sorted(NamedTuple):
@@ -45,7 +45,7 @@ class Pattern(eqx.Module):
         rows: Any, columns: Any, shape: tuple[int, int], orders: Any = (None, None)
     ) -> "Pattern":
         """`orders` sort the entries by row and by column. XLA sorts slowly, so give any known."""
-        xp: Any = jnp if traced((rows, columns)) else np
+        xp = namespace(rows, columns)
         rows, columns = xp.asarray(rows, "int32"), xp.asarray(columns, "int32")
 
         def sort(major: Any, minor: Any, size: int, order: Any) -> Sorted:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from .._arrays import traced
+from .._arrays import namespace
 from ._sparse import Pattern, SparseMatrix, pair
 from ._targets import Graphs, Pairs
 
@@ -31,7 +31,7 @@ class Topology(eqx.Module):
         orders: Any = (None, None),
     ) -> None:
         self.targets = targets
-        xp: Any = jnp if traced((senders, receivers)) else np
+        xp = namespace(senders, receivers)
         loops = xp.arange(vertices, dtype="int32")
         rows, columns = (xp.concatenate([ends, loops]) for ends in (receivers, senders))
         self.pattern = Pattern.of(rows, columns, (vertices, vertices), orders)

@@ -161,6 +161,12 @@ class AbstractProcess(eqx.Module):
         return _graph(self, jnp.asarray(t, float))
 
 
+def progress(process: AbstractProcess, piece: Index, t: Scalar) -> Scalar:
+    """The share of a piece that has passed at time `t`."""
+    start, end = process.span(piece)
+    return (t - start) / (end - start)
+
+
 @eqx.filter_jit
 def _graph(process: AbstractProcess, t: Scalar) -> jraph.GraphsTuple:
     return process.frame(process.piece_at(t), t).graph(process.topology)

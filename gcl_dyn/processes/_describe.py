@@ -7,14 +7,15 @@ from typing import Any
 import jax
 import jraph
 import numpy as np
-import scipy.spatial
+import scipy
 from jaxtyping import Float
 
 from .._errors import InputError, choice, count, increasing, number, require_memory
 from ..graphs import SOURCES, Frame, dense
 from ._base import AbstractProcess, Clock
-from ._sampling import host_pairs
-from ._wrapper import checked_process, containing, frame_at, labelled
+from ._checks import checked_process
+from ._frames import containing, frame_at, label_weights
+from ._pairs import host_pairs
 
 Series = Float[np.ndarray, " times"]
 Times = int | Sequence[float] | np.ndarray
@@ -78,16 +79,15 @@ def describe(
     for frame in _frames(process, t):
         weight, present = np.zeros(len(low)), np.asarray(frame.present, float)
         np.maximum.at(weight, pair, frame.phi)
-        weight = (np.minimum(weight, 1) if threshold is None else weight > threshold) * (
-            low != high
-        )
+        weight = np.minimum(weight, 1) if threshold is None else weight > threshold
+        weight = weight * (low != high)
         degrees = np.bincount(low, weight * present[high], size)
         degrees = degrees + np.bincount(high, weight * present[low], size)
         weight, quantiles = weight * present[low] * present[high], np.full(5, np.nan)
         if present.any():
             levels = np.linspace(0, 1, 5)
             quantiles = np.quantile(degrees, levels, weights=present, method="inverted_cdf")
-        known = np.asarray(labelled(frame)) > 0
+        known = np.asarray(label_weights(frame)) > 0
         y, between = np.asarray(frame.y, float), weight * known[low] * known[high]
         homophily = _homophily(y[low], y[high], between, process.outline.classes)
         mean = 2 * weight.sum() / present.sum() if present.any() else np.nan

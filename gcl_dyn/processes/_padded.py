@@ -10,7 +10,7 @@ from jaxtyping import Float
 from .._arrays import Scalar, to_device
 from ..graphs import SPLITS, Frame, Graphs, Pairs, Sizes, SparseMatrix, Topology, joining
 from ._base import AbstractProcess, Index, Outline
-from ._tasks_data import Labelled
+from ._tasks._labelled import Labelled
 
 
 class Room(NamedTuple):

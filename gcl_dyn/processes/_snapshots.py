@@ -15,9 +15,10 @@ import scipy.sparse
 from jaxtyping import Array, Bool
 
 from .._arrays import Scalar, to_device, traced
-from .._errors import InputError, choice, increasing, require_memory
+from .._errors import InputError, increasing, require_memory
 from ..graphs import (
     EDGE_FIELDS,
+    FIELDS,
     SPLITS,
     VERTEX_FIELDS,
     Frame,
@@ -26,7 +27,9 @@ from ..graphs import (
     graph_fields,
     stored_features,
 )
-from ._base import FIELDS, AbstractProcess, Clock, Index, Outline
+from ._base import AbstractProcess, Clock, Index, Outline, progress
+from ._checks import holds
+from ._sorting import changes, grouped, pair_codes, sort_order
 
 _REQUIRED = ("t", "x", "y", "senders", "receivers")
 _OPTIONAL = ("phi", "edge_x", "present", *SPLITS)
@@ -65,7 +68,7 @@ class Snapshots(AbstractProcess):
         interpolation: str = "hold",
         clock: Clock = Clock(),  # noqa: B008 (frozen)
     ) -> None:
-        hold = choice("interpolation", interpolation, ("hold", "linear")) == "hold"
+        hold = holds(interpolation)
         times = increasing("t", t, 1 if hold else 2)
         given = dict(x=x, y=y, phi=phi, edge_x=edge_x, present=present)
         given |= dict(train=train, validation=validation, test=test)
@@ -88,7 +91,7 @@ class Snapshots(AbstractProcess):
         self.constant, self.changing = {}, {}
         for name, array in arrays.items():
             stacked = array.ndim > ranks.get(name, 1)
-            if stacked and not traced(array) and (array == array[0]).all():
+            if stacked and not traced(array) and all(np.array_equal(a, array[0]) for a in array):
                 array, stacked = array[0], False
             if name == "x" and not stacked:
                 array = stored_features(array)
@@ -127,7 +130,7 @@ class Snapshots(AbstractProcess):
         for name in _REQUIRED:
             if name not in arrays:
                 raise InputError(f"{path} lacks the array {name!r}.")
-        choice("interpolation", interpolation, ("hold", "linear"))
+        holds(interpolation)  # not the file's fault
         try:
             return Snapshots(**arrays, interpolation=interpolation)
         except InputError as error:
@@ -149,21 +152,20 @@ class Snapshots(AbstractProcess):
             if len(shapes := {graph[name].shape[1:] for graph in fields}) > 1:
                 raise InputError(f"The graphs differ in the width of {name}: {sorted(shapes)}.")
         vertices = max(graph["x"].shape[0] for graph in fields)
-        ends, slots = _candidate_edges(fields)
-        numbers = vertices * fields[0]["x"].shape[1] + len(ends) * (
-            1 + fields[0]["edge_x"].shape[1]
-        )
+        (senders, receivers), slots = _candidate_edges(fields, vertices)
+        features, edge_features = (fields[0][name].shape[1] for name in ("x", "edge_x"))
+        numbers = vertices * features + len(senders) * (1 + edge_features)
         require_memory(20 * len(graphs) * numbers, f"Stacking {len(graphs):,} snapshots")
         arrays = {}
         for names, size, positions in (
             (VERTEX_FIELDS, vertices, [np.arange(graph["x"].shape[0]) for graph in fields]),
-            (EDGE_FIELDS, len(ends), slots),
+            (EDGE_FIELDS, len(senders), slots),
         ):
             for name in names:
                 arrays[name] = _stack(name, [graph[name] for graph in fields], positions, size)
         times = np.arange(len(graphs)) if t is None else t
         return Snapshots(
-            times, senders=ends[:, 0], receivers=ends[:, 1], interpolation=interpolation, **arrays
+            times, senders=senders, receivers=receivers, interpolation=interpolation, **arrays
         )
 
     def frame(self, piece: Index, t: Scalar) -> Frame:
@@ -172,8 +174,7 @@ class Snapshots(AbstractProcess):
             following = self._snapshot(piece + 1)
             # A label that is missing at one end fades by its weight, and keeps its value.
             following["y"] = jnp.where(following["labelled"][:, None] > 0, following["y"], now["y"])
-            start, end = self.span(piece)
-            s = ((t - start) / (end - start)).astype(now["phi"].dtype)
+            s = progress(self, piece, t).astype(now["phi"].dtype)
             now |= {name: (1 - s) * now[name] + s * following[name] for name in self.changing}
         del now["labelled"]
         return Frame(**now)
@@ -188,8 +189,10 @@ class Snapshots(AbstractProcess):
         return jax.tree.map(lambda a: a.astype(float) if a.dtype == bool else a, fields)
 
 
-def fill_gaps(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+def _fill_gaps(values: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Give each unknown (snapshot, item) the item's next known value, or else its last one."""
+    if known.all() or not values.size:
+        return values
     steps = np.arange(len(known))[:, None]
     following = np.minimum.accumulate(np.where(known, steps, len(known))[::-1])[::-1]
     source = np.where(following < len(known), following, np.where(known, steps, 0).max(0))
@@ -199,22 +202,21 @@ def fill_gaps(values: np.ndarray, known: np.ndarray) -> np.ndarray:
 def _fill_labels(y: np.ndarray, classes: bool) -> tuple[np.ndarray, np.ndarray]:
     """Labels without gaps, so that one which appears changes its weight alone; and the gaps."""
     labelled: Any = y >= 0 if classes else ~np.isnan(y).any(-1)
-    if labelled.ndim == 2 and not labelled.all():
-        y = fill_gaps(y, labelled)
+    if labelled.ndim == 2:
+        y = _fill_gaps(y, labelled)
     return (y if classes else np.nan_to_num(y)), labelled
 
 
-def _candidate_edges(graphs: list[dict[str, Any]]) -> tuple[np.ndarray, list[np.ndarray]]:
+def _candidate_edges(graphs: list[dict[str, Any]], vertices: int) -> tuple[Any, list[np.ndarray]]:
     """Every edge once (a parallel edge as often as any graph repeats it), and each one's slot."""
-    listed = []
-    for graph in graphs:
-        codes = graph["senders"].astype(np.int64) << 32 | graph["receivers"]
-        order = np.argsort(codes, kind="stable")
-        repeat = np.empty_like(codes)
-        repeat[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
-        listed.append(np.stack([graph["senders"], graph["receivers"], repeat], axis=1))
-    edges, slots = np.unique(np.concatenate(listed), axis=0, return_inverse=True)
-    return edges, np.split(slots.ravel(), np.cumsum([len(rows) for rows in listed])[:-1])
+    codes = [pair_codes(g["senders"], g["receivers"], vertices, directed=True) for g in graphs]
+    repeats = [np.empty_like(own) for own in codes]
+    for own, repeat in zip(codes, repeats, strict=True):
+        order, place = sort_order(own), np.arange(len(own))
+        repeat[order] = place - np.maximum.accumulate(place * changes(own[order]))
+    room = 1 + max(repeat.max(initial=0) for repeat in repeats)
+    edges, _, slots = grouped(np.concatenate(codes) * room + np.concatenate(repeats))
+    return np.divmod(edges // room, vertices), np.split(slots, np.cumsum([*map(len, codes)])[:-1])
 
 
 def _stack(name: str, arrays: list[Any], positions: list[np.ndarray], size: int) -> np.ndarray:
@@ -226,4 +228,4 @@ def _stack(name: str, arrays: list[Any], positions: list[np.ndarray], size: int)
     known = np.zeros(stacked.shape[:2], bool)
     for k, (array, at) in enumerate(zip(arrays, positions, strict=True)):
         stacked[k, at], known[k, at] = array, True
-    return stacked if name in ("phi", "present") else fill_gaps(stacked, known)
+    return stacked if name in ("phi", "present") else _fill_gaps(stacked, known)

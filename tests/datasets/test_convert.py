@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gcl_dyn import InputError
-from gcl_dyn.datasets import from_networkx, from_pandas, from_pyg, from_scipy
+from gcl_dyn.datasets import from_networkx, from_pyg, from_scipy, read_table
 
 
 def matrix(graph):
@@ -45,7 +45,7 @@ def test_pandas():
     edges = pd.DataFrame(
         dict(a=["x", "y"], b=["y", "z"]), pd.date_range("2024", periods=2, name="t")
     )
-    stream = from_pandas(edges, source="a", target="b")
+    stream = read_table(edges, source="a", target="b")
     assert stream.dated and np.diff(stream.times) == 86400
     assert stream.ids.tolist() == ["x", "y", "z"]
 

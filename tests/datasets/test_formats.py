@@ -1,5 +1,6 @@
 """Small files of each format, sound and damaged."""
 
+import gzip
 import json
 import os
 import pickle
@@ -97,6 +98,16 @@ def test_tu(tmp_path):
 def test_damaged_tu(tmp_path, change, message):
     with pytest.raises(InputError, match=message):
         read(write(tmp_path, TU | change))
+
+
+def test_an_ogb_edge_stays_within_its_graph(tmp_path):
+    files = {"num-node-list": "2\n3\n", "num-edge-list": "1\n1\n", "graph-label": "0\n1\n"}
+    for name, text in (files | {"edge": "0,1\n2,0\n"}).items():
+        (tmp_path / f"{name}.csv.gz").write_bytes(gzip.compress(text.encode()))
+    assert [graph.senders.tolist() for graph in read(tmp_path)] == [[0, 1], [0, 2]]
+    (tmp_path / "edge.csv.gz").write_bytes(gzip.compress(b"0,2\n2,0\n"))
+    with pytest.raises(InputError, match="line 1: an end is not among its graph's vertices"):
+        read(tmp_path)
 
 
 def test_linqs(tmp_path):

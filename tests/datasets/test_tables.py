@@ -120,6 +120,8 @@ def test_ids_stay_as_written(tmp_path):
     assert stream.ids.tolist() == ["7", "007", "NA", "DE"]
     with pytest.warns(UserWarning, match="look alike"):
         assert len(load(tmp_path, "u,v,t\nAnn,bo,0\nann,bo,1\n").ids) == 3
+    with pytest.warns(UserWarning, match="among numbers"):
+        assert load(tmp_path, "u,v,t\n16,1,0\n0x10,1,1\n2,1,2\n3,1,3\n").senders[1] == 2
     assert len(load(tmp_path, "user,item,t\n1,1,0\n").ids) == 2
 
 

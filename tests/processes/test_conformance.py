@@ -1,7 +1,8 @@
-"""What the solvers rely on, for every process. With GCL_DYN_SLOW=1 each is also solved alone."""
+"""What the solvers rely on, for every process. With GCL_DYN_SLOW=1 both solve each one."""
 
 import functools
 import inspect
+import itertools
 import os
 
 import equinox as eqx
@@ -123,7 +124,7 @@ CASES = FIXED | {
 }
 
 
-# A solve takes seconds to compile, so by default the solvers meet every class in a few chains.
+# A solve takes seconds to compile, so by default every class is solved once, in a few chains.
 CHAINS = {
     "tasks, faded, repeated": lambda key: p.Recurring(p.Gradual(tasks(key)), 2),
     "events, blended": lambda key: p.Blended(events(key), 1.0),
@@ -136,7 +137,11 @@ CHAINS = {
         p.FromFunction(p.Rotating(built("static"), key=key).graph, [0, 2]), key=key
     ),
 }
-SOLVED = CASES | CHAINS if os.environ.get("GCL_DYN_SLOW") else CHAINS
+SOLVERS = dict(flow=None, stackelberg=gcl_dyn.Stackelberg())
+# The solvers take turns, and both meet the one chain that holds still on its pieces.
+SOLVED = [*zip(CHAINS, itertools.cycle(SOLVERS)), ("fire, switched, with a dummy", "stackelberg")]
+if os.environ.get("GCL_DYN_SLOW"):
+    SOLVED = [*itertools.product(CASES | CHAINS, SOLVERS)]
 
 
 @functools.cache
@@ -238,13 +243,12 @@ def loss(process, weights, times):
     return (mass * (errors**2).sum(2) / 2).sum(1) / mass.sum(1)
 
 
-@pytest.mark.parametrize("solver", [None, gcl_dyn.Stackelberg()], ids=["flow", "stackelberg"])
-@pytest.mark.parametrize("name", SOLVED)
-def test_both_solvers_learn_and_report_the_true_cost(name, solver):
+@pytest.mark.parametrize(("name", "solver"), SOLVED)
+def test_a_solver_learns_and_reports_the_true_cost(name, solver):
     process = built(name)
     model = gcl_dyn.models.SGC(process.features, process.outputs, 1, bias=False, init="zeros")
     cost = gcl_dyn.Cost(loss="squared", memory="integral", current=0, ridge=0)
-    solution = gcl_dyn.solve(process, model, cost, solver=solver)
+    solution = gcl_dyn.solve(process, model, cost, solver=SOLVERS[solver])
 
     nodes, shares = np.polynomial.legendre.leggauss(24)
     halves = np.diff(process.breakpoints)[:, None] / 2

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from ..._arrays import Scalar, divide, hyperparameter
 from ..._errors import choice
 from ...graphs import Features, Frame, SparseMatrix, Topology, dense
-from .._sampling import pair_numbers
+from .._pairs import pair_numbers
 from ._base import AbstractAugmentation
 
 

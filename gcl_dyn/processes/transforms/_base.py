@@ -12,7 +12,8 @@ from ..._arrays import Scalar, checked_key, nbytes, stream, take
 from ..._errors import InputError, flag, require_memory
 from ...graphs import FIELDS, Frame, Topology, dense
 from .._base import AbstractProcess, Index, Outline
-from .._wrapper import AbstractWrapper, checked_process, derived
+from .._checks import checked_process
+from .._wrappers._base import AbstractWrapper, derived
 
 
 class AbstractAugmentation(eqx.Module):
@@ -38,7 +39,7 @@ class AbstractAugmentation(eqx.Module):
         self, process: AbstractProcess, *, key: PRNGKeyArray, redraw: bool = False
     ) -> AbstractProcess:
         """`process` under one draw for all time, or with `redraw` under a new one on each piece."""
-        return Augmented(checked_process(process), self, checked_key(key), flag("redraw", redraw))
+        return _Augmented(checked_process(process), self, checked_key(key), flag("redraw", redraw))
 
 
 class Compose(AbstractAugmentation):
@@ -72,7 +73,7 @@ class Compose(AbstractAugmentation):
         return frame
 
 
-class Augmented(AbstractWrapper):
+class _Augmented(AbstractWrapper):
     """A process under an augmentation."""
 
     process: AbstractProcess
@@ -100,8 +101,13 @@ class Augmented(AbstractWrapper):
             self.outline = process.outline
 
     def frame(self, piece: Index, t: Scalar) -> Frame:
-        draws = take(self.draws, piece if self.redraw else 0)
-        frame = self.augmentation.apply(self.process.frame(piece, t), draws)
+        return self._changed(self.process.frame(piece, t), piece)
+
+    def test_frame(self, task: Index, after: Index) -> Frame:
+        return self._changed(self.process.test_frame(task, after), task)
+
+    def _changed(self, frame: Frame, piece: Index) -> Frame:
+        frame = self.augmentation.apply(frame, take(self.draws, piece if self.redraw else 0))
         return frame.replace(x=dense(frame.x)) if "x" in self.outline.varying else frame
 
 

@@ -7,11 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, PRNGKeyArray
 
-from ..._arrays import Scalar, traced
+from ..._arrays import Scalar, namespace
 from ..._errors import flag as checked_flag
 from ...graphs import SPLITS, Frame, Pattern, SparseMatrix, Topology
 from .._base import AbstractProcess, Index, Outline
-from .._wrapper import checked_process, derived, frame_at, frame_shapes
+from .._checks import checked_process
+from .._frames import frame_at, frame_shapes
+from .._wrappers._base import derived
 
 
 class DummyVertex(eqx.Module):
@@ -28,10 +30,10 @@ class DummyVertex(eqx.Module):
 
     def wrap(self, process: AbstractProcess, *, key: PRNGKeyArray | None = None) -> AbstractProcess:
         """Nothing here is random; `key` is taken so that every transform is applied alike."""
-        return WithDummy(checked_process(process), self.flag)
+        return _WithDummy(checked_process(process), self.flag)
 
 
-class WithDummy(AbstractProcess):
+class _WithDummy(AbstractProcess):
     """A process with a dummy vertex."""
 
     process: AbstractProcess
@@ -41,7 +43,7 @@ class WithDummy(AbstractProcess):
 
     def __init__(self, process: AbstractProcess, flag: bool) -> None:
         inner, last = process.topology, process.topology.vertices
-        xp: Any = jnp if traced(process) else np
+        xp = namespace(process)
         others, dummy = np.arange(last, dtype=np.int32), np.full(last, last, np.int32)
         self.process = process
         self.topology = Topology(
@@ -60,7 +62,12 @@ class WithDummy(AbstractProcess):
             self.sparsity = Pattern.of(rows, columns, (last + 1, self.features))
 
     def frame(self, piece: Index, t: Scalar) -> Frame:
-        frame: Any = self.process.frame(piece, t)
+        return self._joined(self.process.frame(piece, t))
+
+    def test_frame(self, task: Index, after: Index) -> Frame:
+        return self._joined(self.process.test_frame(task, after))
+
+    def _joined(self, frame: Any) -> Frame:
         flag, added = self.features - self.process.features, 2 * self.process.topology.vertices
 
         def flagged(rows: Any, new: int) -> Any:

@@ -13,11 +13,13 @@ from ..._arrays import Scalar, checked_key, host_generator, traced
 from ..._errors import InputError, number
 from ...graphs import EDGE_FIELDS, Frame, Topology
 from .._base import AbstractProcess, Index, Outline
-from .._sampling import require_room
-from .._wrapper import checked_process, derived, frame_at
+from .._checks import checked_process, require_room
+from .._frames import frame_at
+from .._sorting import distinct, grouped, pair_codes, sort_order
+from .._wrappers._base import derived
 
 
-class Rewired(AbstractProcess):
+class _Rewired(AbstractProcess):
     """A process on new edges. Each belongs to one stage: a piece, or all time if edges never vary.
 
     An edge takes its weight and features from the old edge `source`; without that it weighs 1.
@@ -31,10 +33,8 @@ class Rewired(AbstractProcess):
 
     def __init__(self, process: AbstractProcess, edges: np.ndarray, source: Any = None) -> None:
         senders, receivers, stage = edges.astype(np.int32)
-        self.process, self.topology = (
-            process,
-            Topology(senders, receivers, process.topology.vertices),
-        )
+        self.process = process
+        self.topology = Topology(senders, receivers, process.topology.vertices)
         self.stage, self.source = jax.device_put((stage, source))
         if _stages(process) == 1:
             self.outline = derived(process)
@@ -77,7 +77,7 @@ class EdgeSwitching(eqx.Module):
             ends = _switched(rng, ends, weighted[live], there, self.switches)
             edges.append(np.vstack([ends, np.full(len(live), stage)]))
             sources.append(live.astype(np.int32))
-        return Rewired(process, np.hstack(edges), np.concatenate(sources))
+        return _Rewired(process, np.hstack(edges), np.concatenate(sources))
 
 
 class RandomisedResponse(eqx.Module):
@@ -96,10 +96,8 @@ class RandomisedResponse(eqx.Module):
     threshold: float = eqx.field(static=True)
 
     def __init__(self, epsilon: float = 5.0, threshold: float = 0.0) -> None:
-        self.epsilon, self.threshold = (
-            number("epsilon", epsilon, 0, 700),
-            number("threshold", threshold),
-        )
+        self.epsilon = number("epsilon", epsilon, 0, 700)
+        self.threshold = number("threshold", threshold)
 
     def wrap(self, process: AbstractProcess, *, key: PRNGKeyArray) -> AbstractProcess:
         rng, ends = _on_host(self, process, key)
@@ -110,7 +108,7 @@ class RandomisedResponse(eqx.Module):
             linked = np.asarray(frame_at(process, stage, process.breakpoints[stage]).phi)
             linked = (linked > self.threshold) & there[low] & there[high] & (low != high)
             rank, members = np.cumsum(there) - 1, np.flatnonzero(there)
-            true = np.unique(_triangle(rank[high[linked]]) + rank[low[linked]])
+            true = distinct(_triangle(rank[high[linked]]) + rank[low[linked]])
             stages.append((members, true))
             # Room for eight deviations above the mean, so that shapes do not depend on the key.
             pairs = _triangle(len(members))
@@ -129,7 +127,7 @@ class RandomisedResponse(eqx.Module):
             released.append(np.stack([first, members[second], np.full(len(codes), stage)]))
         edges = np.hstack(released)
         padding = np.tile([[0], [0], [-1]], max(capacity - edges.shape[1], 0))
-        return Rewired(process, np.hstack([edges, edges[[1, 0, 2]], padding, padding]))
+        return _Rewired(process, np.hstack([edges, edges[[1, 0, 2]], padding, padding]))
 
 
 def _triangle(n: Any) -> Any:
@@ -150,8 +148,8 @@ def _on_host(
             f"{name} reads the graph on the host, so it cannot run under jit or vmap. "
             "Wrap each process in a Python loop."
         )
-    ends = np.array([process.topology.senders, process.topology.receivers], np.int64)
-    return host_generator(key, name), ends
+    topology = jax.device_get(process.topology)
+    return host_generator(key, name), np.array([topology.senders, topology.receivers], np.int64)
 
 
 def _support(process: AbstractProcess, piece: int) -> tuple[np.ndarray, np.ndarray]:
@@ -174,7 +172,7 @@ def _switched(
 ) -> Int[np.ndarray, "2 edges"]:
     """New ends for directed edges. All the edges between two vertices move as one pair."""
     size, side = len(there), (ends[0] > ends[1]).astype(int)
-    codes, pair = np.unique(ends.min(0) * size + ends.max(0), return_inverse=True)
+    codes, _, pair = grouped(pair_codes(ends[0], ends[1], size))
     pairs = np.stack(np.divmod(codes, size))
     # Two ends can trade places if their vertices, and the edges they send, are there together.
     kind = there[pairs].astype(int) << 3
@@ -184,18 +182,16 @@ def _switched(
     attempts = round(switches * len(movable)) if len(movable) > 1 else 0
     while attempts > 0:  # a round tries disjoint switches together
         order = rng.permutation(movable)
-        order = order[np.argsort(group[order], kind="stable")]
+        order = order[sort_order(group[order])]
         order = np.roll(order, rng.integers(2))[: len(order) // 2 * 2].reshape(-1, 2)
         both = rng.permutation(order)[:attempts].T
         attempts -= both.shape[1]
         alike = kind[0, both] == kind[1, both]
         moving = np.where(alike, rng.integers(2, size=both.shape), kind[0, both] < kind[1, both])
         staying, incoming = pairs[1 - moving, both], pairs[moving, both][::-1]
-        new = np.minimum(staying, incoming) * size + np.maximum(staying, incoming)
-        _, inverse, counts = np.unique(
-            np.append(new, codes), return_inverse=True, return_counts=True
-        )
-        unused = counts[inverse[: new.size]].reshape(new.shape) == 1
+        new = pair_codes(staying, incoming, size)
+        same = grouped(np.append(new, codes)).group
+        unused = np.bincount(same)[same[: new.size]].reshape(new.shape) == 1
         valid = (unused & (staying != incoming)).all(0) & (group[both[0]] == group[both[1]])
         pairs[moving[:, valid], both[:, valid]] = incoming[:, valid]
         codes[both[:, valid]] = new[:, valid]

@@ -1,0 +1,47 @@
+"""Citation and co-author graphs, in the npz and LINQS formats."""
+
+from pathlib import Path
+from typing import Any
+
+import jraph
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from .._errors import InputError, require_memory
+from ._graph import static_graph
+from ._reading import reading
+
+
+def read_npz(path: Path, *, directed: bool = False) -> jraph.GraphsTuple:
+    """CSR parts named `adj_*` and `attr_*`, or `adj_matrix.*`. Pickled members are never opened."""
+    with reading(path), np.load(path, allow_pickle=False) as stored:
+        require_memory(sum(member.file_size for member in stored.zip.filelist), f"Reading {path}")
+
+        def matrix(name: str) -> Any:
+            for prefix in (f"{name}_", f"{name}_matrix."):
+                if prefix + "data" in stored:
+                    parts = tuple(stored[prefix + part] for part in ("data", "indices", "indptr"))
+                    found = scipy.sparse.csr_array(parts, tuple(stored[prefix + "shape"]))
+                    found.check_format()
+                    return found
+            return stored.get(f"{name}_matrix")
+
+        adjacency = scipy.sparse.coo_array(matrix("adj"))
+        x, y = matrix("attr"), stored.get("labels")
+    ends = adjacency.row, adjacency.col
+    return static_graph(adjacency.shape[0], ends, x, y, phi=adjacency.data, directed=directed)  # pyright: ignore
+
+
+def read_linqs(content: Path, *, directed: bool = False) -> jraph.GraphsTuple:
+    """`name.content` and `name.cites`. Citations of papers without content are left out."""
+    with reading(content):
+        papers = pd.read_csv(content, sep="\t", header=None, dtype={0: str})
+        ids, x = pd.Index(papers[0]), scipy.sparse.csr_array(papers.iloc[:, 1:-1].to_numpy("f4"))
+    for name in ids[ids.duplicated()][:1]:
+        raise InputError(f"{content} lists {name!r} twice.")
+    with reading(cites := content.with_suffix(".cites")):
+        links: Any = pd.read_csv(cites, sep="\t", header=None, dtype=str)
+        cited, citing = ids.get_indexer(links[0]), ids.get_indexer(links[1])
+    known, y = (cited >= 0) & (citing >= 0), pd.factorize(papers.iloc[:, -1], sort=True)[0]
+    return static_graph(len(ids), (citing[known], cited[known]), x, y, directed=directed)

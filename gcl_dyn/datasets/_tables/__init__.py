@@ -1,0 +1,1 @@
+"""Users' own tables, from the lines of a file to events or a graph."""

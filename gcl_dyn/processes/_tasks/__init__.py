@@ -1,0 +1,1 @@
+"""Static data with labels, cut into a sequence of tasks."""

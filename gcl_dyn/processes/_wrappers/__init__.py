@@ -1,0 +1,1 @@
+"""Processes that alter another one over time."""
