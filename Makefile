@@ -23,7 +23,7 @@ docs: $(VENV)/.docs
 	$(BIN)/mkdocs build --strict
 
 device: $(VENV)/.device$(ACCELERATOR)
-	$(BIN)/python benchmarks/device.py $(ARGS)
+	$(BIN)/python -m benchmarks device operator targets sweeps $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -27,10 +27,14 @@ def cora_game(ascent, steps, *more):
 
 
 def flow(vertices):
-    peer = Peer("torchdiffeq", "benchmarks.pyg.flow:at_equal_error", {}, Goal("faster", 10))
+    theirs = "benchmarks.pyg.flow:at_equal_error"
+    peers = (
+        Peer("torchdiffeq, GCNConv", theirs, dict(forms=["GCNConv"]), Goal("faster", 10)),
+        Peer("torchdiffeq, tuned by hand", theirs),
+    )
     job, prepare = "benchmarks.jobs.flows:at_equal_error", "benchmarks.jobs.flows:calibrate"
     arguments = dict(vertices=vertices)
-    return target(f"flow-{vertices}", job, arguments, (peer,), tolerance=2e-4, prepare=prepare)
+    return target(f"flow-{vertices}", job, arguments, peers, tolerance=2e-4, prepare=prepare)
 
 
 def history(name, settings):

@@ -5,12 +5,30 @@ from functools import cache, partial
 import numpy as np
 import torch
 import torch.nn.functional as F
+from torch.func import functional_call
+from torch_geometric.nn import GCNConv
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torchdiffeq import odeint
 
 from ..harness import Work, distance
 from .graphs import FORMS, Edges, Pattern, indices, tensor
 
 NODES = (2, 3, 4, 5, 6, 8)
+
+
+def _by_layers(layers, edges, x, weights, matrices, biases):
+    normalised = gcn_norm(edges, weights, len(x))
+    for i, (layer, matrix, bias) in enumerate(zip(layers, matrices, biases, strict=True)):
+        named = {"lin.weight": matrix.T, "bias": bias}
+        x = functional_call(layer, named, (x.tanh() if i else x, *normalised))
+    return x
+
+
+def _by_hand(patterns, x, weights, matrices, biases):
+    """With the sorted patterns kept, and each product taken at the narrower width."""
+    convolve = Edges(*patterns, weights).normalised
+    h = torch.addmm(biases[0], convolve(x), matrices[0]).tanh()
+    return convolve(h @ matrices[1]) + biases[1]
 
 
 def solver(draws, rates, ends, horizon, initial, widths, ridge):
@@ -33,11 +51,15 @@ def solver(draws, rates, ends, horizon, initial, widths, ridge):
         return x, weights, present * draws["train"], torch.lerp(label, label.roll(1, 1), blend)
 
     @cache
-    def patterns(copies, form):
+    def network(copies, form):
+        """From stacked features, edge weights and the four weight arrays to the outputs."""
         size = copies * vertices
         edges = np.hstack([ends + k * vertices for k in range(copies)])
+        if form == "GCNConv":
+            layers = [GCNConv(*shape, normalize=False) for shape in ((a, b), (b, c))]
+            return partial(_by_layers, layers, indices(edges))
         loops = np.hstack([edges, np.tile(np.arange(size), (2, 1))])
-        return [Pattern(r, s, (size, size), form) for s, r in (edges, loops)]
+        return partial(_by_hand, [Pattern(r, s, (size, size), form) for s, r in (edges, loops)])
 
     def run(rtol, nodes, form="EdgeIndex"):
         points, shares = np.polynomial.legendre.leggauss(nodes)
@@ -46,11 +68,10 @@ def solver(draws, rates, ends, horizon, initial, widths, ridge):
 
         def field(t, state):
             x, weights, share, y = graphs(t * fractions)
-            convolve = Edges(*patterns(nodes + 1, form), weights.flatten()).normalised
             w = state[0].detach().requires_grad_()
             first, second, *biases = w.split([a * b, b * c, b, c])
-            h = torch.addmm(biases[0], convolve(x.flatten(0, 1)), first.view(a, b)).tanh()
-            outputs = convolve(h @ second.view(b, c)) + biases[1]
+            matrices = first.view(a, b), second.view(b, c)
+            outputs = network(nodes + 1, form)(x.flatten(0, 1), weights.flatten(), matrices, biases)
             losses = F.cross_entropy(outputs, y.flatten(0, 1), reduction="none").view(share.shape)
             cost = shares @ ((share * losses).sum(1) / share.sum(1)) + ridge / 2 * w @ w
             return -torch.autograd.grad(cost, w)[0], cost.detach()[None]
@@ -62,7 +83,7 @@ def solver(draws, rates, ends, horizon, initial, widths, ridge):
     return run
 
 
-def at_equal_error(exact, error, tolerances, **problem):
+def at_equal_error(exact, error, tolerances, forms=FORMS, **problem):
     """The loosest tolerance that passes with ample nodes, and then the fewest nodes that do."""
     run = solver(**problem)
     gap = cache(lambda rtol, nodes: distance(run(rtol, nodes), exact))
@@ -77,9 +98,10 @@ def at_equal_error(exact, error, tolerances, **problem):
         note = f"its rtol {rtol:g}, {nodes} nodes, error {gap(rtol, nodes):.0e}"
         return Work(partial(run, rtol, nodes, form), note=lambda _: note)
 
-    return {f"{form} at {rtol:g}": work(rtol, n, form) for rtol, n in settings for form in FORMS}
+    return {f"{form} at {rtol:g}": work(rtol, n, form) for rtol, n in settings for form in forms}
 
 
 def one_member(rtol, **problem):
     """A sweep would be a loop, so one member stands for each."""
-    return Work(partial(solver(**problem), rtol, 4))
+    run = solver(**problem)
+    return {form: Work(partial(run, rtol, 4, form)) for form in FORMS}

@@ -18,6 +18,8 @@ PRODUCTS = {
     "tiles of 2": jax.jit(partial(lowerings.multiply_by_tiles, tile=2)),
     "chunked tiles": jax.jit(partial(lowerings.multiply_by_tiles, tile=3, at_once=150)),
     "scatter": jax.jit(lowerings.multiply_by_scatter),
+    "unrolled": jax.jit(lowerings.multiply_unrolled),
+    "native": jax.jit(lowerings.multiply_natively),
     "cpu": jax.jit(lowerings.multiply_on_cpu),
 }
 PAIRS = {
@@ -74,11 +76,34 @@ def test_pairs_equal_entries_of_the_dense_product(name, ends):
 def test_a_matrix_may_be_all_but_empty(entries):
     values, x, pattern = draw([0, 0, 1, 1, 1], entries)
     y = dense_product(values, x, pattern)
-    for product in PRODUCTS.values():
-        np.testing.assert_allclose(product(values, x, pattern), y)
+    for name in PRODUCTS.keys() - {"unrolled", "native"}:  # the CPU never picks those for this
+        np.testing.assert_allclose(PRODUCTS[name](values, x, pattern), y)
     for pair in PAIRS.values():
         expected = (y @ x.swapaxes(1, 2))[:, pattern.rows, pattern.columns]
         np.testing.assert_allclose(pair(y, x, pattern), expected)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(40, 2), (40, 9), (900, 9)])
+def test_each_choice_of_the_cpu_for_a_large_stack_is_right(rows, width):
+    rng, entries = np.random.default_rng(0), lowerings._SMALL // 2
+    pattern = Pattern.of(rng.integers(rows - 1, size=entries), np.arange(entries) % 30, (rows, 30))
+    values, x = rng.normal(size=(3, entries)), rng.normal(size=(3, 30, width))
+    y = dense_product(values, x, pattern)
+    np.testing.assert_allclose(PRODUCTS["cpu"](values, x, pattern), y, atol=1e-12)
+    expected = (y @ x.swapaxes(1, 2))[:, pattern.rows, pattern.columns]
+    np.testing.assert_allclose(PAIRS["cpu"](y, x, pattern), expected, atol=1e-11)
+
+
+@given(ends=ENDS, wanted=st.lists(st.booleans(), min_size=ROWS, max_size=ROWS))
+def test_a_part_of_a_pattern_is_the_pattern_of_that_part(ends, wanted):
+    whole, wanted = jax.device_get(draw(ends, 12)[2]), np.array(wanted)
+    read = np.isin(np.arange(COLUMNS), whole.columns[wanted[whole.rows]])
+    kept, part = whole.part(wanted, read)
+    np.testing.assert_array_equal(kept, np.flatnonzero(wanted[whole.rows]))
+    rows = np.searchsorted(np.flatnonzero(wanted), whole.rows[kept])
+    columns = np.searchsorted(np.flatnonzero(read), whole.columns[kept])
+    expected = Pattern.of(rows, columns, (wanted.sum(), read.sum()))
+    jax.tree.map(np.testing.assert_array_equal, part, expected)
 
 
 def test_tiles_sum_a_hub_and_the_small_row_after_it_to_single_precision():
