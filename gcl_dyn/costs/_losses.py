@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from .._arrays import row_sums
+from .._arrays import Scalar, divide, row_sums
 
 LOSSES = ("squared", "cross-entropy")
 Rows = Float[Array, "*stack targets outputs"]
@@ -29,6 +29,10 @@ class Loss(eqx.Module):
         logits, y = self.logits(outputs, y), jnp.where(self.allowed(y), y, 0)
         logits = logits - _largest(jax.lax.stop_gradient(logits))[..., None]
         return row_sums(y) * jnp.log(row_sums(jnp.exp(logits))) - row_sums(y * logits)
+
+    def mean(self, outputs: Rows, y: Rows, mass: Float[Array, " targets"]) -> Scalar:
+        """One graph's loss, which is 0 if no target has any `mass`."""
+        return divide(mass @ self(outputs, y), mass.sum())
 
     def allowed(self, y: Rows) -> Bool[Array, "*#stack #targets outputs"]:
         """The classes among which each target chooses."""

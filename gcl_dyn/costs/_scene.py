@@ -39,7 +39,7 @@ class Scene(eqx.Module):
         return outputs_on(self.model, self.topology, self.frame)
 
     def task_loss(self) -> Scalar:
-        return self.share() @ self.loss(self.outputs(), self.frame.y)
+        return self.loss.mean(self.outputs(), self.frame.y, self.frame.mass(self.topology))
 
     def propagated(self, hops: int) -> "Propagated":
         adjacency = self.topology.adjacency(self.frame.phi, self.frame.present)

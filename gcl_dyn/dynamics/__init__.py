@@ -1,6 +1,7 @@
 """The terms, the solvers, the optimal trajectory, the costates, and `solve`."""
 
 from ._advance import Learner, Method
+from ._answerable import why_no_terms
 from ._costates import CostateTerm
 from ._course import along
 from ._displaced import Displaced, jump
@@ -41,4 +42,5 @@ __all__ = [
     "shifts",
     "solve",
     "state_norm",
+    "why_no_terms",
 ]

@@ -9,7 +9,6 @@ from .._arrays import Scalar, traced
 from .._compiled import compiled
 from ..costs import Cost, Problem, Vector, gauss
 from ..models import AbstractConvolution
-from ._observe import task_loss
 from ._recipe import Recipe
 
 _BREAK = 1e-2  # the mismatch that marks a gradient as discontinuous
@@ -64,7 +63,9 @@ def _gradient_breaks(problem: Problem, cost: Cost) -> Array:
     offset, line = size * jax.random.normal(jax.random.key(0), (2, len(initial)), initial.dtype) / 2
 
     def today(weights: Vector) -> Scalar:
-        return task_loss(problem, loss, problem.outputs(weights, frame), frame)
+        return loss.mean(
+            problem.outputs(weights, frame), frame.y, frame.mass(problem.process.topology)
+        )
 
     def along(s: Scalar) -> tuple:
         return jax.jvp(jax.value_and_grad(today), (initial + offset + s * line,), (line,))

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from .. import metrics
-from .._arrays import Scalar, cast, divide
+from .._arrays import Scalar, cast
 from .._compiled import compiled
 from ..costs import Cost, Loss, Problem, Quadrature, Vector
 from ..graphs import Frame
@@ -45,7 +45,8 @@ def observe(
     frame = problem.frame(piece, problem.labelled_time(piece, t))
     loss = problem.loss(cost, problem.seen[piece])
     outputs, panels = problem.outputs(weights, frame), problem.timeline.panels
-    today, blank = (task_loss(problem, loss, o, frame) for o in (outputs, jnp.zeros_like(outputs)))
+    mass = frame.mass(problem.process.topology)
+    today, blank = (loss.mean(o, frame.y, mass) for o in (outputs, jnp.zeros_like(outputs)))
 
     past = problem.timeline.past(cost, t, piece)
     wanted = (past != 0).any(1, keepdims=True) | (panels.pieces == piece)[:, None]
@@ -60,11 +61,6 @@ def observe(
     return Observation(
         total, generalisation, forgetting, today, blank, splits, panels, error, level
     )
-
-
-def task_loss(problem: Problem, loss: Loss, outputs: Array, frame: Frame) -> Scalar:
-    share = frame.mass(problem.process.topology)
-    return divide(share @ loss(outputs, frame.y), share.sum())
 
 
 def scores(

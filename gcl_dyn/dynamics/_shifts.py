@@ -14,7 +14,6 @@ from .._compiled import compiled
 from ..costs import Cost, Problem, Vector
 from ..graphs import SOURCES
 from ._integrator import PRECISION, Integrator, Outcome
-from ._observe import task_loss
 from ._schedule import Schedule, Segment
 from ._solution import Solution
 from ._terms import PARTS
@@ -66,7 +65,8 @@ def _shifts(
         def loss(fields: dict, weights: Vector, known: Any = piece) -> Scalar:
             frame = old_frame.replace(**fields)
             outputs = problem.outputs(weights, frame)
-            return task_loss(problem, problem.loss(cost, problem.seen[known]), outputs, frame)
+            mass = frame.mass(problem.process.topology)
+            return problem.loss(cost, problem.seen[known]).mean(outputs, frame.y, mass)
 
         def state(s: Scalar, phase: Any) -> tuple[dict, Vector]:
             graph, weights, time = (
