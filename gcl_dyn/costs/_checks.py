@@ -54,10 +54,14 @@ def first_outputs(process: AbstractProcess, model: Model) -> tuple[Frame, Any]:
     return eqx.filter_eval_shape(_first_outputs, process, model)
 
 
-def check_parts(process: Any, model: Any, costs: tuple[Any, ...]) -> Frame:
-    """Check that the parts fit, without compiling. Returns the shapes of a frame."""
+def check_process(process: Any) -> None:
     if not isinstance(process, AbstractProcess):
         raise InputError(f"process must come from gcl_dyn.processes; got {type(process).__name__}.")
+
+
+def check_parts(process: Any, model: Any, costs: tuple[Any, ...]) -> Frame:
+    """Check that the parts fit, without compiling. Returns the shapes of a frame."""
+    check_process(process)
     parameters = jax.tree.leaves(eqx.filter(model, eqx.is_inexact_array))
     if not callable(model) or not parameters:
         raise InputError("model must be an eqx.Module with weights that can be called on a graph.")

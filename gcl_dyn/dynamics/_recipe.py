@@ -6,7 +6,7 @@ import equinox as eqx
 
 from .. import metrics
 from .._errors import InputError, count
-from ..costs import AbstractPenalty, AbstractReplay, Cost, subdivide
+from ..costs import AbstractPenalty, AbstractReplay, Cost, check_process, subdivide
 from ..models import Model, dropouts
 from ..policies import AbstractPolicy, Optimal
 from ..processes import AbstractProcess
@@ -32,10 +32,7 @@ class Recipe(eqx.Module):
     @staticmethod
     def of(process: Any, *, steps: int | None, metric: str | None, **parts: Any) -> "Recipe":
         """`parts` are the other fields, apart from the schedule."""
-        if not isinstance(process, AbstractProcess):
-            raise InputError(
-                f"process must come from gcl_dyn.processes; got {type(process).__name__}."
-            )
+        check_process(process)
         remembers = parts["replay"] is not None or parts["penalty"] is not None
         each = process.outline.steps if parts["integrator"].discrete or remembers else 1
         each = each if steps is None else count("steps", steps)
