@@ -7,8 +7,8 @@ import jraph
 import numpy as np
 import pandas as pd
 
+from .._sorting import distinct, pair_codes
 from ..processes import EventStream, Snapshots
-from ..processes._sorting import distinct, pair_codes
 from ._read import locate, read
 from ._temporal import daily_counts
 

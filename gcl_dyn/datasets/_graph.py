@@ -6,8 +6,8 @@ import jraph
 import numpy as np
 
 from .._errors import InputError, flag
+from .._sorting import changes, pair_codes, sort_order
 from ..graphs import check_arrays, graph
-from ..processes._sorting import changes, pair_codes, sort_order
 
 
 def static_graph(

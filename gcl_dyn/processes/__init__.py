@@ -7,7 +7,8 @@ import lazy_loader
 
 __getattr__, _, _names = lazy_loader.attach_stub(__name__, __file__)
 # These serve the layers above, and are no part of the interface.
-__all__ = [n for n in _names if n not in ("Labelled", "Padded", "Room", "Scaling", "labelled")]
+_INTERNAL = {"Labelled", "Padded", "Room", "Scaling", "checked_process", "labelled"}
+__all__ = [name for name in _names if name not in _INTERNAL]
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,6 @@
 from . import transforms
 from ._base import AbstractProcess, Clock, Index, Outline
+from ._checks import checked_process
 from ._describe import Description, TimeCurve, describe, time_curve
 from ._drift import Drift, drift
 from ._events._links import LinkLabels, Links
@@ -63,6 +64,7 @@ __all__ = [
     "TaskIncremental",
     "TimeCurve",
     "TimeIncremental",
+    "checked_process",
     "describe",
     "drift",
     "labelled",

@@ -17,7 +17,12 @@ def checked_process(process: Any) -> AbstractProcess:
             f"process must be a process; got {type(process).__name__}. "
             "Make one from a single graph with Static(graph, horizon)."
         )
-    if process.topology.targets is not None or process.outline.head is not None:
+    return process
+
+
+def vertex_process(process: Any) -> AbstractProcess:
+    """What wrappers and descriptions take: they read one label for each vertex."""
+    if checked_process(process).topology.targets is not None or process.outline.head is not None:
         raise InputError(
             "This takes a process with labels on its vertices and no task identity; got "
             f"{type(process).__name__} with {process.topology.level} labels."

@@ -13,7 +13,7 @@ from jaxtyping import Float
 from .._errors import InputError, choice, count, increasing, number, require_memory
 from ..graphs import SOURCES, Frame, dense
 from ._base import AbstractProcess, Clock
-from ._checks import checked_process
+from ._checks import vertex_process
 from ._frames import containing, frame_at, label_weights
 from ._pairs import host_pairs
 
@@ -129,7 +129,7 @@ def time_curve(
 
 
 def _times(process: AbstractProcess, times: Any) -> np.ndarray:
-    t0, t1 = checked_process(process).t0, process.t1
+    t0, t1 = vertex_process(process).t0, process.t1
     if np.ndim(times) > 0:
         t = increasing("times", times)
         if t[0] < t0 or t[-1] > t1:

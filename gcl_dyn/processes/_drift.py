@@ -13,7 +13,7 @@ from .._arrays import Scalar, to_device
 from .._errors import count, require_memory
 from ..graphs import SOURCES
 from ._base import AbstractProcess, Clock, Index
-from ._checks import checked_process
+from ._checks import vertex_process
 from ._frames import row_weights, varying_fields
 
 
@@ -42,7 +42,7 @@ def drift(process: AbstractProcess, samples: int = 200) -> Drift:
     unit of time have 2 r; and a jump counts as much as a straight fade between its two sides. A
     source with two fields adds their distances. The speed is read at about `samples` times.
     """
-    times, names = checked_process(process).breakpoints, process.outline.varying
+    times, names = vertex_process(process).breakpoints, process.outline.varying
     require_memory(200 * count("samples", samples), f"{samples:,} samples")
     cells = 1 if process.outline.hold else max(8, -(-samples // process.pieces))
     grid = np.linspace(times[:-1], times[1:], cells + 1, axis=1)

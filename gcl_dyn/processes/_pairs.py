@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Int
 
 from .._arrays import traced
+from .._sorting import changes, grouped, pair_codes, sort_order
 from ..graphs import Topology
-from ._sorting import changes, grouped, pair_codes, sort_order
 
 _HOST_SORT = 2**17  # from this many pairs on, NumPy's quicker sort is worth a call to the host
 

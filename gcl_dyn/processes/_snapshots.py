@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool
 
 from .._arrays import Scalar, to_device, traced
 from .._errors import InputError, increasing, require_memory
+from .._sorting import changes, grouped, pair_codes, sort_order
 from ..graphs import (
     EDGE_FIELDS,
     FIELDS,
@@ -29,7 +30,6 @@ from ..graphs import (
 )
 from ._base import AbstractProcess, Clock, Index, Outline, progress
 from ._checks import holds
-from ._sorting import changes, grouped, pair_codes, sort_order
 
 _REQUIRED = ("t", "x", "y", "senders", "receivers")
 _OPTIONAL = ("phi", "edge_x", "present", *SPLITS)

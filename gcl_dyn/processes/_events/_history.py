@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from ..._arrays import to_device
 from ..._errors import InputError, require_memory
-from .._sorting import changes, grouped, pair_codes, sort_order
+from ..._sorting import changes, grouped, pair_codes, sort_order
 from ._stream import EventStream, Observations
 from ._windows import Grid
 
@@ -78,8 +78,8 @@ def by_pair(stream: EventStream, grid: Grid, directed: bool) -> ByPair:
     order = sort_order(keys)
     code, window = np.divmod(keys[order], grid.size)
     new = changes(code)
-    ends = (end.astype(np.int32) for end in np.divmod(code[new], vertices))
-    return ByPair(next(ends), next(ends), new.cumsum() - 1, window, row[order])
+    senders, receivers = (end.astype(np.int32) for end in np.divmod(code[new], vertices))
+    return ByPair(senders, receivers, new.cumsum() - 1, window, row[order])
 
 
 def edge_history(

@@ -13,10 +13,10 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from ... import metrics
 from ..._arrays import Scalar, to_device
 from ..._errors import InputError, choice, count, flag, number, require_memory
+from ..._sorting import Ints, distinct, pair_codes
 from ...graphs import FIELDS, Frame, Pairs, Topology, joining
 from .._base import AbstractProcess, Index, Outline
 from .._random import generator
-from .._sorting import Ints, distinct, pair_codes
 from ._process import Events
 from ._rivals import Contacts, runs, upcoming
 from ._stream import EventStream

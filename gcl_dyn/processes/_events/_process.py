@@ -88,7 +88,7 @@ class Events(AbstractProcess):
         if mode is None:
             mode = "cumulative" if stream.removed.any() else "window"
         fading = choice("mode", mode, ("window", "cumulative", "fading")) == "fading"
-        if not fading and (half_life is not None or not flag("hold", hold)):
+        if (not flag("hold", hold) or half_life is not None) and not fading:
             raise InputError(f"half_life and hold apply to mode 'fading', but mode is {mode!r}.")
         life = grid.width if half_life is None else stream.duration("half_life", half_life)
         kept = 0.5 ** (grid.width / number("half_life", life, positive=True))
@@ -97,7 +97,8 @@ class Events(AbstractProcess):
         self.directed = flag("directed", directed)
         self.presence = choice("presence", presence, ("seen", "active"))
         self.time_encoding = count("time_encoding", time_encoding, 0)
-        bare = stream.features is None
+        features = stream.features
+        bare = features is None
         self.structural = bare if structural is None else flag("structural", structural)
         if bare and not self.structural:
             raise InputError("structural is false, but the stream has no features of its own.")
@@ -125,7 +126,7 @@ class Events(AbstractProcess):
         self.topology = Topology(ends[0], ends[1], size)
         self.edges = edge_history(stream, pairs, grid, kept, fading, time_encoding > 0)
         self.vertices, arrival = vertex_history(stream, pairs, grid)
-        self.given = _features(stream.features, arrival, grid, flag("scale", scale))
+        self.given = _features(features, arrival, grid, flag("scale", scale))
         self.labels = None if labels is None else observed_history(labels, size, grid)
         if labels is not None:
             parts &= np.bincount(labels.vertices, None, size) > 0
@@ -145,7 +146,7 @@ class Events(AbstractProcess):
             varying |= {"y"} if labels is None else {"y", "train"}
         self.outline = Outline(
             tuple(range(grid.size + (labels is not None))),
-            4 * self.structural + (0 if stream.features is None else stream.features[2].shape[1]),
+            4 * self.structural + (0 if features is None else features.values.shape[1]),
             len(classes) if classes else 1 if labels is None else labels.values.shape[1],
             classes=classes is not None,
             hold=hold,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from .._sorting import Ints, changes, distinct, grouped, pair_codes, sort_order
+from ..._sorting import Ints, changes, distinct, grouped, pair_codes, sort_order
 from ._process import Events
 from ._stream import EventStream
 from ._windows import Grid

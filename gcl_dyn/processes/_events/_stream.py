@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from ..._errors import InputError, number
+from ..._errors import InputError, flag, number
+from ..._sorting import sort_order
 from .._random import generator
-from .._sorting import sort_order
 
 _SECONDS = dict(ns=1e-9, us=1e-6, ms=1e-3, s=1, min=60, h=3600, d=86400, w=604800)
 _SECONDS |= dict(sec=1, second=1, minute=60, hour=3600, day=86400, week=604800)
@@ -59,7 +59,7 @@ class EventStream:
         if _is_dates(times):
             time_unit, dated = "s", True
         self.seconds = _span("time_unit", time_unit or "s") if time_unit or dated else None
-        self.dated = dated
+        self.dated = flag("dated", dated)
         times = _column("times", _numeric(times), size)
         order = _time_order(times)
         self.times, self.weights = times[order], np.ones(size)
@@ -121,10 +121,7 @@ class EventStream:
 
     def add_events(self, share: float, scale: float | str, *, key: PRNGKeyArray) -> Self:
         """Copy a `share` of the edge events, with times perturbed by `scale`."""
-        rng, originals = (
-            generator(key, "add events"),
-            np.flatnonzero(self._additions()),
-        )
+        rng, originals = generator(key, "add events"), np.flatnonzero(self._additions())
         size = round(number("share", share, 0, 1) * len(originals))
         copied = rng.choice(originals, size, replace=False)
         times = np.append(self.times, self._noisy(self.times[copied], scale, rng))

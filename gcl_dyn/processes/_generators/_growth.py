@@ -11,20 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..._arrays import (
-    Scalar,
-    checked_key,
-    host_generator,
-    hyperparameter,
-    to_device,
-    traced,
-)
+from ..._arrays import Scalar, checked_key, host_generator, hyperparameter, to_device, traced
 from ..._errors import InputError, count, number
+from ..._sorting import changes
 from ...graphs import Frame, Topology
 from .._base import AbstractProcess, Index, Outline, progress
 from .._checks import even_times, holds, require_room
 from .._random import normal, uniform
-from .._sorting import changes
 from ._attachment import Edges, forest_fire, link_counts, preferential
 from ._synthetic import ranks, synthetic_frame, training_count, undirected
 

@@ -10,7 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..._arrays import Scalar, checked_key, hyperparameter, namespace, stream, to_device, traced
+from ..._arrays import (
+    Scalar,
+    check_time,
+    checked_key,
+    hyperparameter,
+    namespace,
+    stream,
+    to_device,
+    traced,
+)
 from ..._errors import InputError, choice, count, number
 from ...graphs import Frame, Topology
 from .._base import AbstractProcess, Index, Outline, progress
@@ -131,6 +140,7 @@ class VERG(AbstractProcess):
 
     def positions(self, t: Any) -> Positions:
         """The latent positions at time `t`."""
+        check_time("t", t, self.outline.breakpoints)
         return self._positions(self.piece_at(t), jnp.asarray(t, float))
 
     def frame(self, piece: Index, t: Scalar) -> Frame:

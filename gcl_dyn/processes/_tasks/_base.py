@@ -71,7 +71,8 @@ class AbstractTasks(AbstractProcess):
         if data.level == "vertex":
             task = np.where(fields["present"] > 0, task, -1)
         targets = np.flatnonzero(task >= 0)
-        y, known = _rows(data.y[targets], plan.outputs)
+        known = data.known[targets]
+        y = _rows(data.y[targets], known, plan.outputs)
         masks = split_masks(data, plan.strata, split, key)
         masks = {name: mask[targets] * known for name, mask in masks.items()}
         if not masks["train"].any():
@@ -134,13 +135,12 @@ class AbstractTasks(AbstractProcess):
         return np.asarray(self.whole.train) > 0 if self.topology.targets is None else None
 
 
-def _rows(y: np.ndarray, classes: int | None) -> tuple[np.ndarray, Bool[np.ndarray, " targets"]]:
-    """The rows of a frame's `y`, and which of them are labels."""
+def _rows(y: np.ndarray, known: Bool[np.ndarray, " targets"], classes: int | None) -> np.ndarray:
+    """The rows of a frame's `y`, which are 0 where there is no label."""
     if classes is None:
-        known = np.isnan(y).sum(1) == 0
-        return np.where(known[:, None], y, 0), known
+        return np.where(known[:, None], y, 0)
     require_memory(17 * len(y) * classes, f"{len(y):,} labels of {classes:,} classes")
-    return y[:, None] == np.arange(classes), y >= 0
+    return y[:, None] == np.arange(classes)
 
 
 def _topology(

@@ -9,8 +9,8 @@ import scipy.sparse
 from jaxtyping import Bool, Int
 
 from ..._errors import InputError, count, flag
+from ..._sorting import grouped, pair_codes
 from ...graphs import EDGE_FIELDS, SPLITS, check_arrays, graph_fields
-from .._sorting import grouped, pair_codes
 
 Data = jraph.GraphsTuple | list[jraph.GraphsTuple]
 # A value for each target: the values themselves, a column of the features, or a key of `globals`.

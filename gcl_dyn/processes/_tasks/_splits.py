@@ -6,10 +6,10 @@ import numpy as np
 from jaxtyping import Int, PRNGKeyArray
 
 from ..._errors import InputError
+from ..._sorting import grouped, sort_order
 from ...graphs import SPLITS
 from .._checks import split_ends
 from .._random import generator
-from .._sorting import grouped, sort_order
 from ._labelled import Labelled
 
 

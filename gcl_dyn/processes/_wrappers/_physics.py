@@ -13,7 +13,7 @@ from ..._arrays import Scalar, hyperparameter, to_device
 from ..._errors import count
 from ...graphs import Frame, SparseMatrix
 from .._base import AbstractProcess, Index, Outline, progress
-from .._checks import checked_process, require_room
+from .._checks import require_room, vertex_process
 from .._ode import Orbit
 from .._random import normal, uniform
 from ._base import AbstractWrapper, coarse_piece, derived, even_grid
@@ -120,7 +120,7 @@ class Kuramoto(_AbstractPhysics):
 
 
 def _outline(process: AbstractProcess, pieces: int, features: int, outputs: int) -> Outline:
-    require_room(checked_process(process).topology.vertices, 0, features)
+    require_room(vertex_process(process).topology.vertices, 0, features)
     times = np.union1d(process.breakpoints, even_grid(process, pieces))
     widths = dict(features=features, outputs=outputs)
     return derived(process, times, ("x", "y"), classes=False, hold=False, **widths)

@@ -11,7 +11,7 @@ from ..._arrays import Scalar, hyperparameter, to_device
 from ..._errors import InputError, choice
 from ...graphs import Frame, dense
 from .._base import AbstractProcess, Index, Outline
-from .._checks import checked_process, require_room
+from .._checks import require_room, vertex_process
 from .._random import uniform
 from ._base import AbstractWrapper, derived
 
@@ -39,7 +39,7 @@ class Rotating(AbstractWrapper):
         *,
         key: PRNGKeyArray,
     ) -> None:
-        self.process = checked_process(process)
+        self.process = vertex_process(process)
         self.rate = hyperparameter("rate", rate, -np.inf)
         self.field = "x" if choice("source", source, ("features", "targets")) == "features" else "y"
         width = process.features if self.field == "x" else process.outputs

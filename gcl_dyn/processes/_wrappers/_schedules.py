@@ -12,7 +12,7 @@ from ..._arrays import Scalar, hyperparameter, nbytes, take
 from ..._errors import InputError, count, flag, increasing, number, require_memory
 from ...graphs import SPLITS, Frame
 from .._base import AbstractProcess, Index, Outline, progress
-from .._checks import checked_process
+from .._checks import vertex_process
 from .._frames import containing, frame_shapes, label_weights, row_weights, varying_fields
 from ._base import AbstractWrapper, coarse_piece, derived, even_grid, seamless, snapped
 
@@ -27,7 +27,7 @@ class Abrupt(AbstractWrapper):
     outline: Outline = eqx.field(static=True)
 
     def __init__(self, process: AbstractProcess, at: float | Sequence[float] | None = None) -> None:
-        self.process = checked_process(process)
+        self.process = vertex_process(process)
         t0, t1 = process.t0, process.t1
         default = process.breakpoints[1:-1] if process.pieces > 1 else (t0 + t1) / 2
         times = snapped(process, increasing("at", np.atleast_1d(default if at is None else at)))
@@ -79,8 +79,7 @@ class Gradual(AbstractWrapper):
                 rows = np.s_[:, None] if old[name].ndim == 2 else ...
                 old[name] = jnp.where(before[name][rows] > 0, old[name], new[name])
                 new[name] = jnp.where(after[name][rows] > 0, new[name], old[name])
-        start, end = self.span(piece)
-        share = (jnp.sin(np.pi / 2 * (t - start) / (end - start)) ** 2).astype(first.phi.dtype)
+        share = (jnp.sin(np.pi / 2 * progress(self, piece, t)) ** 2).astype(first.phi.dtype)
         return first.replace(**jax.tree.map(lambda a, b: a + share * (b - a), old, new))
 
 
@@ -95,7 +94,7 @@ class Recurring(AbstractWrapper):
     mirror: bool = eqx.field(static=True)
 
     def __init__(self, process: AbstractProcess, cycles: int = 3, mirror: bool = False) -> None:
-        self.process, self.mirror = checked_process(process), flag("mirror", mirror)
+        self.process, self.mirror = vertex_process(process), flag("mirror", mirror)
         require_memory(100 * count("cycles", cycles) * process.pieces, f"{cycles:,} cycles")
         period, ends = process.t1 - process.t0, process.breakpoints
         cycle = np.arange(cycles)[:, None]
@@ -134,7 +133,7 @@ class Blended(AbstractWrapper):
     def __init__(
         self, process: AbstractProcess, width: Any = 0.5, pieces: int | None = None
     ) -> None:
-        self.process = checked_process(process)
+        self.process = vertex_process(process)
         if not process.outline.hold:
             raise InputError(
                 "Blended needs tasks, which stand still on each piece; this process moves. "

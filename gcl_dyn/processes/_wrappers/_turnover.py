@@ -12,7 +12,7 @@ from ..._arrays import Scalar, checked_key, divide, hyperparameter, stream, to_d
 from ..._errors import require_memory
 from ...graphs import Frame
 from .._base import AbstractProcess, Index, Outline
-from .._checks import checked_process, holds
+from .._checks import holds, vertex_process
 from .._pairs import pair_numbers
 from .._random import uniform
 from ._base import AbstractWrapper, coarse_piece, derived, even_grid, seamless
@@ -71,7 +71,7 @@ class MarkovEdges(AbstractWrapper):
         interpolation: str = "hold",
         key: PRNGKeyArray,
     ) -> None:
-        self.process = checked_process(process)
+        self.process = vertex_process(process)
         rates = hyperparameter("birth", birth), hyperparameter("death", death)
         initial = None if initial is None else hyperparameter("initial", initial, 0, 1)
         grid, hold, topology = even_grid(process, pieces), holds(interpolation), process.topology
@@ -110,7 +110,7 @@ class Arrivals(AbstractWrapper):
         interpolation: str = "hold",
         key: PRNGKeyArray,
     ) -> None:
-        self.process = checked_process(process)
+        self.process = vertex_process(process)
         rates = hyperparameter("initial", initial, 0, 1), hyperparameter("departure", departure)
         grid, hold = even_grid(process, pieces), holds(interpolation)
         vertices = process.topology.vertices

@@ -12,7 +12,7 @@ from ..._arrays import Scalar, checked_key, nbytes, stream, take
 from ..._errors import InputError, flag, require_memory
 from ...graphs import FIELDS, Frame, Topology, dense
 from .._base import AbstractProcess, Index, Outline
-from .._checks import checked_process
+from .._checks import vertex_process
 from .._wrappers._base import AbstractWrapper, derived
 
 
@@ -39,7 +39,7 @@ class AbstractAugmentation(eqx.Module):
         self, process: AbstractProcess, *, key: PRNGKeyArray, redraw: bool = False
     ) -> AbstractProcess:
         """`process` under one draw for all time, or with `redraw` under a new one on each piece."""
-        return _Augmented(checked_process(process), self, checked_key(key), flag("redraw", redraw))
+        return _Augmented(vertex_process(process), self, checked_key(key), flag("redraw", redraw))
 
 
 class Compose(AbstractAugmentation):

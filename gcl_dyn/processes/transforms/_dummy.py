@@ -11,7 +11,7 @@ from ..._arrays import Scalar, namespace
 from ..._errors import flag as checked_flag
 from ...graphs import SPLITS, Frame, Pattern, SparseMatrix, Topology
 from .._base import AbstractProcess, Index, Outline
-from .._checks import checked_process
+from .._checks import vertex_process
 from .._frames import frame_at, frame_shapes
 from .._wrappers._base import derived
 
@@ -30,7 +30,7 @@ class DummyVertex(eqx.Module):
 
     def wrap(self, process: AbstractProcess, *, key: PRNGKeyArray | None = None) -> AbstractProcess:
         """Nothing here is random; `key` is taken so that every transform is applied alike."""
-        return _WithDummy(checked_process(process), self.flag)
+        return _WithDummy(vertex_process(process), self.flag)
 
 
 class _WithDummy(AbstractProcess):

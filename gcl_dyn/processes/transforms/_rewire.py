@@ -11,11 +11,11 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from ..._arrays import Scalar, checked_key, host_generator, traced
 from ..._errors import InputError, number
+from ..._sorting import distinct, grouped, pair_codes, sort_order
 from ...graphs import EDGE_FIELDS, Frame, Topology
 from .._base import AbstractProcess, Index, Outline
-from .._checks import checked_process, require_room
+from .._checks import require_room, vertex_process
 from .._frames import frame_at
-from .._sorting import distinct, grouped, pair_codes, sort_order
 from .._wrappers._base import derived
 
 
@@ -143,7 +143,7 @@ def _on_host(
     transform: eqx.Module, process: AbstractProcess, key: PRNGKeyArray
 ) -> tuple[np.random.Generator, np.ndarray]:
     name = type(transform).__name__
-    if traced((checked_process(process), checked_key(key))):
+    if traced((vertex_process(process), checked_key(key))):
         raise InputError(
             f"{name} reads the graph on the host, so it cannot run under jit or vmap. "
             "Wrap each process in a Python loop."

@@ -81,3 +81,8 @@ def test_features_and_real_targets_are_linear_in_the_position():
 def test_bad_input(options, message):
     with pytest.raises(InputError, match=message):
         VERG(**dict(vertices=150, candidates="all", key=KEY) | options)
+
+
+def test_positions_are_not_extrapolated():
+    with pytest.raises(InputError, match="t has 11, but the process runs from 0 to 10"):
+        classical().positions(11)

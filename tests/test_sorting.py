@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from gcl_dyn.processes._sorting import distinct, grouped, sort_order
+from gcl_dyn._sorting import distinct, grouped, sort_order
 
 LARGEST = 2**63 - 1
 
