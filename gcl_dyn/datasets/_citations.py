@@ -11,6 +11,7 @@ import scipy.sparse
 from .._errors import InputError, require_memory
 from ._graph import static_graph
 from ._reading import reading
+from ._tables._fixed import fixed_table
 
 
 def read_npz(path: Path, *, directed: bool = False) -> jraph.GraphsTuple:
@@ -35,13 +36,13 @@ def read_npz(path: Path, *, directed: bool = False) -> jraph.GraphsTuple:
 
 def read_linqs(content: Path, *, directed: bool = False) -> jraph.GraphsTuple:
     """`name.content` and `name.cites`. Citations of papers without content are left out."""
-    with reading(content):
-        papers = pd.read_csv(content, sep="\t", header=None, dtype={0: str})
-        ids, x = pd.Index(papers[0]), scipy.sparse.csr_array(papers.iloc[:, 1:-1].to_numpy("f4"))
-    for name in ids[ids.duplicated()][:1]:
-        raise InputError(f"{content} lists {name!r} twice.")
-    with reading(cites := content.with_suffix(".cites")):
-        links: Any = pd.read_csv(cites, sep="\t", header=None, dtype=str)
-        cited, citing = ids.get_indexer(links[0]), ids.get_indexer(links[1])
-    known, y = (cited >= 0) & (citing >= 0), pd.factorize(papers.iloc[:, -1], sort=True)[0]
+    papers = fixed_table(content, 3, separator="\t", text=[0])
+    ids = pd.Index(papers.ids(0)).astype(str)
+    papers.check(0, ~ids.duplicated(), "listed once")
+    x = scipy.sparse.csr_array(papers.matrix(slice(1, -1)), dtype="f4")
+    links = fixed_table(cites := content.with_suffix(".cites"), 2, separator="\t", text=[0, 1])
+    cited, citing = (ids.get_indexer(pd.Index(links.ids(end)).astype(str)) for end in (0, 1))
+    if not (known := (cited >= 0) & (citing >= 0)).any():
+        raise InputError(f"No line of {cites} joins two papers of {content}.")
+    y = pd.factorize(papers.cells.iloc[:, -1], sort=True)[0]
     return static_graph(len(ids), (citing[known], cited[known]), x, y, directed=directed)

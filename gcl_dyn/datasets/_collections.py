@@ -5,12 +5,11 @@ from typing import Any
 
 import jraph
 import numpy as np
-import pandas as pd
 
 from .._errors import InputError
 from ..graphs import SPLITS
 from ._graph import static_graph
-from ._reading import reading
+from ._tables._fixed import fixed_table
 
 
 def read_tu(edges: Path) -> list[jraph.GraphsTuple]:
@@ -48,8 +47,8 @@ def read_ogb(counts: Path) -> list[jraph.GraphsTuple]:
         path = counts.with_name(f"{name}.csv.gz")
         return _numbers(path, rows).astype(float) if path.exists() else None
 
-    sizes = _numbers(counts)[:, 0]
-    bonds = _numbers(counts.with_name("num-edge-list.csv.gz"), len(sizes))[:, 0]
+    sizes = _counts(counts)
+    bonds = _counts(counts.with_name("num-edge-list.csv.gz"), len(sizes))
     ends = _numbers(edges := counts.with_name("edge.csv.gz"), bonds.sum())
     for line in np.flatnonzero(((ends < 0) | (ends >= sizes.repeat(bonds)[:, None])).any(1))[:1]:
         raise InputError(f"{edges}, line {line + 1}: an end is not among its graph's vertices.")
@@ -64,17 +63,14 @@ def read_ogb(counts: Path) -> list[jraph.GraphsTuple]:
 
 
 def _numbers(path: Path, rows: int | None = None, gaps: bool = False) -> np.ndarray:
-    with reading(path):
-        # Where rows are counted a blank line is a gap, and must not shift the rest.
-        table = pd.read_csv(path, header=None, skipinitialspace=True, skip_blank_lines=rows is None)
-        array = table.apply(pd.to_numeric).to_numpy()
-    if rows is not None and (len(array) < rows or not np.isnan(array[rows:]).all()):
-        raise InputError(
-            f"{path} must have {rows:,} rows to match the rest; it has {len(array):,}."
-        )
-    for line in np.flatnonzero(np.isnan(array[:rows]).any(1) & (not gaps))[:1]:
-        raise InputError(f"{path}, line {line + 1}: a number is missing.")
-    return array[:rows]
+    return fixed_table(path, rows=rows).matrix(optional=gaps)
+
+
+def _counts(path: Path, rows: int | None = None) -> np.ndarray:
+    table = fixed_table(path, rows=rows)
+    values = table.numbers(0)
+    table.check(0, (values >= 0) & (values % 1 == 0), "a whole number, at least 0")
+    return values.astype(int)
 
 
 def _cut(

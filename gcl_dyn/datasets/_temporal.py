@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError, count, require_memory
+from .._sorting import grouped, pair_codes
 from ..graphs import check_pairs
 from ..processes import Clock, EventStream, Snapshots
-from ..processes._sorting import grouped, pair_codes
 from ._reading import reading
-from ._tables._read import read_table
+from ._tables._fixed import fixed_table
+from ._tables._read import read_table, users_and_items
 
 
 def read_sociopatterns(contacts: Path, *, vertices: Any = None) -> Any:
@@ -27,12 +28,13 @@ def read_sociopatterns(contacts: Path, *, vertices: Any = None) -> Any:
 
 def read_jodie(path: Path) -> EventStream:
     """`user, item, time, state, features...`. The states label users, if they ever differ."""
-    with reading(path):
-        rows = pd.read_csv(path, header=None, skiprows=1)
-        users, items = ("user " + rows[0].astype(str), "item " + rows[1].astype(str))
-        states: Any = pd.Series(rows[3].to_numpy(), [users, rows[2]]).groupby(level=[0, 1]).max()
+    table = fixed_table(path, 4, skipped=1)
+    users, items = users_and_items(table.ids(0), table.ids(1))
+    times, edge_x = table.numbers(2), table.matrix(slice(4, None))
+    states: Any = pd.Series(table.numbers(3).astype(int), [np.asarray(users), times])
+    states = states.groupby(level=[0, 1]).max()
     labels = states if states.nunique() > 1 else None
-    return EventStream(users, items, rows[2], edge_x=rows.iloc[:, 4:], labels=labels, time_unit="s")
+    return EventStream(users, items, times, edge_x=edge_x, labels=labels, time_unit="s")
 
 
 def read_dppin(edges: Path, *, labelled: bool = False) -> EventStream:
@@ -40,21 +42,20 @@ def read_dppin(edges: Path, *, labelled: bool = False) -> EventStream:
 
     Nearly all genes are in one class, so `Node_Labels.xlsx` is read only if `labelled`.
     """
-    with reading(path := edges.with_name("Node_Features.txt")):
-        genes = pd.read_csv(path, header=None, index_col=0)
-        expression = genes.iloc[:, 1:].set_axis(range(genes.shape[1] - 1), axis=1).stack()
+    genes, links = fixed_table(edges.with_name("Node_Features.txt"), 3), fixed_table(edges, 4)
+    ids, names = np.asarray(genes.ids(0)), np.asarray(genes.ids(1))
+    levels = pd.DataFrame(genes.matrix(slice(2, None), optional=True), ids).stack().dropna()
     labels = None
     if labelled:
         with reading(path := edges.with_name("Node_Labels.xlsx")):
             kinds: Any = pd.read_excel(path).drop_duplicates("Node").set_index("Node")["Label"]
-            labels = genes[1].map(kinds)
-    with reading(edges):
-        rows = pd.read_csv(edges, header=None)
-        # Every gene is measured from the first step on, even one that never interacts.
-        rows = pd.concat([pd.DataFrame({0: genes.index, 2: 0, 3: 0.0}), rows[[0, 1, 2, 3]]])
-    return EventStream(
-        rows[0], rows[1], rows[2], weights=rows[3], features=expression.to_frame(), labels=labels
-    )
+            labels = pd.Series(names, ids).map(kinds)
+    # Every gene is measured from the first step on, even one that never interacts.
+    sources = np.append(ids, links.ids(0))
+    targets = np.append(np.full(len(ids), None), links.ids(1))
+    times, weights = (np.pad(links.numbers(column), (len(ids), 0)) for column in (2, 3))
+    features = levels.to_frame()
+    return EventStream(sources, targets, times, weights=weights, features=features, labels=labels)
 
 
 def daily_counts(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -124,6 +124,40 @@ def test_jodie(tmp_path):
     assert (stream.edge_x.tolist(), stream.labels.times.tolist()) == ([[1, 2], [3, 4]], [0, 5])
 
 
+JODIE = "user,item,time,state,comma_separated_list_of_features\n"
+LINQS = {"a.content": "p\t0\t1\tB\nq\t1\t0\tA\n", "a.cites": "p\tq\n"}
+DPPIN = {"Dynamic_PPIN.txt": "0,1,0,0.5\n", "Node_Features.txt": "0,YA,0.5\n1,YB,2\n"}
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a.csv": JODIE + "0,0,0,0,1\n\n0,1,n/a,0,1\n"}, "a.csv, line 4: column 3 has 'n/a'"),
+        ({"a.csv": JODIE + "0;0;0;0;1\n"}, "a.csv, line 2: .* 4 or more columns, separated by ','"),
+        (LINQS | {"a.content": "p\t0\tB\nq\t\tA\n"}, "a.content, line 2: column 2 has nothing"),
+        (LINQS | {"a.content": "p\t0\tB\np\t1\tA\n"}, "a.content, line 2: .* listed once"),
+        (LINQS | {"a.cites": "P\tQ\n"}, "No line of .*a.cites joins two papers"),
+        (DPPIN | {"Dynamic_PPIN.txt": "0,1,0,high\n"}, "PPIN.txt, line 1: column 4 has 'high'"),
+        (DPPIN | {"Node_Features.txt": "0,YA,1\n1,YB,inf\n"}, "Features.txt, line 2: column 3"),
+        (TU | {"T_edge_attributes.txt": "7\n5\nfive\n7\n"}, "attributes.txt, line 3: .*'five'"),
+    ],
+)
+def test_a_faulty_cell_is_named_with_its_file_and_line(tmp_path, files, message):
+    with pytest.raises(InputError, match=message):
+        read(write(tmp_path, files))
+
+
+def test_whole_numbers_stay_whole(tmp_path):
+    stream = read(write(tmp_path, {"a.csv": JODIE + "0.0,1.0,0,0,1\n,,,,\n"}))
+    assert stream.ids.tolist() == ["item 1", "user 0"]
+    files = {"num-node-list": "2\n2\n\n", "num-edge-list": "1\n1\n\n", "edge": "0,1\n1,0\n\n"}
+    for labels, expected in (("0\n1\n\n", [0, 1]), ("\n0.5\n", [[np.nan], [0.5]])):
+        for name, text in (files | {"graph-label": labels}).items():
+            (tmp_path / f"{name}.csv.gz").write_bytes(gzip.compress(text.encode()))
+        y = np.concatenate([graph.globals["y"] for graph in read(tmp_path)])
+        np.testing.assert_array_equal(y, np.array(expected), strict=True)
+
+
 def test_snapshot_json(tmp_path):
     edges = dict(edge_index={"1": [[1, 0]], "0": [[0, 1]], "2": []})
     edges |= dict(edge_weight={"2": [], "0": [3], "1": [4]})

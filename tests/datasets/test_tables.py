@@ -143,6 +143,7 @@ def test_additions_and_removals(tmp_path):
         ("u,v,t\n1,2,01/02/2024\n", "line 2: 't' has '01/02/2024'.*day and month are ambiguous"),
         ("u,v,t\n1,2,20240131\n", "time_format='%Y%m%d'"),
         ("u,v,t\n1,2,2024-01-01\n\n1,2,2024-02-30\n", "line 4: 't' has '2024-02-30'"),
+        ("u,v,t\n1,2,n/a\n1,2,3\n1,2,4\n", "line 2: 't' has 'n/a', but must be a finite number"),
         ("u,v,t\n1,2,2024-01-01\n1,2,now\n", "line 3"),
         ("u,v,t\n1,2,2024-01-01T10:00Z\n1,2,2024-01-01T10:00\n", "line 3.*time zone"),
         ("u;v;t;w\n1;2;3;1.234\n", "'1.234'.*thousands"),
@@ -169,6 +170,14 @@ def test_the_message_names_the_cause(tmp_path, content, message):
 
 
 VERTICES = "ID;Name;Age;Label\n10;Cy;30,5;b\n1;Al;;a\n2;Bo;20;\n4;Di;40;b\n99;Ed;50;c\n"
+
+
+@pytest.mark.parametrize(("feature", "line"), [("Age", 3), ("Label", 4)])
+def test_a_static_graph_needs_every_feature(tmp_path, feature, line):
+    (tmp_path / "vertices.csv").write_text(VERTICES)
+    (tmp_path / "calls.csv").write_text(text(CLEAN.drop(columns="time")))
+    with pytest.raises(InputError, match=f"vertices.csv, line {line}: '{feature}' has nothing"):
+        read(tmp_path, features=[feature], label=False)
 
 
 def test_a_folder_with_vertices(tmp_path):

@@ -50,10 +50,10 @@ class Table(NamedTuple):
         return Table(cells, None if unnamed else list(map(str, frame.columns)), f"{where}, row")
 
     @staticmethod
-    def parse(
+    def as_written(
         path: Path, layout: Layout, encoding: str, text: Collection[int], rows: int | None = None
     ) -> "Table":
-        """The `text` columns are kept as written, so that the ids 07 and 7 stay apart."""
+        """Every line is a row. The `text` columns stay text, so that the ids 07 and 7 differ."""
         with reading(path), warnings.catch_warnings(action="ignore", category=DtypeWarning):
             cells: Any = pd.read_csv(
                 path,
@@ -69,22 +69,28 @@ class Table(NamedTuple):
                 skipinitialspace=True,
                 encoding=encoding,
             )
-        if mixed := [i for i in cells if infer_dtype(cells[i]).startswith("mixed")]:
-            return Table.parse(path, layout, encoding, [*text, *mixed], rows)
+        objects = cells.columns[cells.dtypes == object]  # noqa: E721 (elementwise)
+        if mixed := [i for i in objects if infer_dtype(cells[i]).startswith("mixed")]:
+            return Table.as_written(path, layout, encoding, [*text, *mixed], rows)
         cells.index += layout.skipped + 1
-        bare = (
-            cells[0][np.logical_and.reduce([cells[i].isna() for i in cells.columns[1:]])]
-            .astype(object)
-            .fillna("")
-            .astype(str)
-        )
+        return Table(cells, None, f"{path}, line", layout.decimal)
+
+    @staticmethod
+    def parse(
+        path: Path, layout: Layout, encoding: str, text: Collection[int], rows: int | None = None
+    ) -> "Table":
+        """`as_written`, with names, and without blank lines, comments or empty last columns."""
+        table = Table.as_written(path, layout, encoding, text, rows)
+        cells: Any = table.cells
+        alone = np.logical_and.reduce([cells[i].isna() for i in cells.columns[1:]])
+        bare = cells[0][alone].astype(object).fillna("").astype(str)
         bare = bare[bare.str.strip().eq("") | bare.str.startswith(COMMENTS)]
         notes = bare.index
         if cells[0].dtype.kind not in "iufb":  # a comment may have as many cells as a row
             commented = cells[0].astype(_TEXT).str.startswith(tuple(f"{c} " for c in COMMENTS))
             notes = notes.union(cells.index[commented.to_numpy(bool, na_value=False)])
         cells = cells.drop(notes) if len(notes) else cells
-        table, names = Table(cells, None, f"{path}, line", layout.decimal), layout.names
+        table, names = table._replace(cells=cells), layout.names
         for column in reversed(range(layout.width)):
             if names is not None and column >= len(names):
                 table.check(column, cells[column].isna(), "empty, as the header has no name for it")
@@ -152,6 +158,15 @@ class Table(NamedTuple):
         self.check(column, np.isfinite(values) | (blank & optional), fix)
         return values
 
+    def matrix(self, columns: slice = slice(None), optional: bool = False) -> np.ndarray:
+        """The `numbers` of several columns; integers, if all are written as such."""
+        block = self.cells.iloc[:, columns]
+        if all(dtype.kind in "iuf" for dtype in block.dtypes):
+            values = block.to_numpy()
+            if np.isfinite(values).all():
+                return values
+        return np.stack([self.numbers(column, optional) for column in block], axis=1)
+
     def is_numeric(self, column: int) -> bool:
         """Whether a column is meant to hold numbers, even if they are misspelt."""
         values, blank = self._numbers(column)
@@ -164,7 +179,8 @@ class Table(NamedTuple):
         """Dates become Unix times. Numbers are taken as such if they lie from 1973 to 2096."""
         cells = self.cells[column]
         self.check(column, cells.notna(), "a time")
-        if form is None and (cells.dtype.kind in "iuf" or NUMBER.fullmatch(str(cells.iloc[0]))):
+        numeric = np.mean([bool(NUMBER.fullmatch(str(cell))) for cell in cells.iloc[:9]]) > 0.5
+        if form is None and (cells.dtype.kind in "iuf" or numeric):
             return self._numeric_times(column, unit)
         dates = cells if cells.dtype.kind == "M" else self._dates(column, form)
         epoch = pd.Timestamp(0, tz="UTC").as_unit("s")
@@ -244,7 +260,7 @@ def warn_of_twins(*columns: pd.Categorical) -> None:
         warnings.warn(f"{ids[text == word].tolist()} look alike, but are kept apart.", stacklevel=3)
 
 
-def _integers(cells: pd.Series) -> pd.Series:
+def _integers(cells: Any) -> pd.Series:
     """Text as integers, if that loses nothing: they are far quicker to tell apart."""
     if cells.dtype == _TEXT and not cells.hasnans:
         with contextlib.suppress(pyarrow.ArrowInvalid):

@@ -13,6 +13,7 @@ import pandas as pd
 from ..._errors import InputError
 from .._reading import reading
 
+ENCODING = "utf-8-sig"
 COMMENTS = ("#", "%", "//")
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _VALUE = re.compile(rf"{NUMBER.pattern}|\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}([T ].*)?")
@@ -35,7 +36,7 @@ def plain(name: object) -> str:
     return re.sub(r"[(\[].*?[)\]]|[\W_]", "", str(name).casefold())
 
 
-def first_lines(path: Path, encoding: str = "utf-8-sig", count: int = _SAMPLE) -> list[str]:
+def first_lines(path: Path, encoding: str = ENCODING, count: int = _SAMPLE) -> list[str]:
     with reading(path):
         lines = pd.read_csv(
             path,

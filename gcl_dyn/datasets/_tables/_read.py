@@ -107,8 +107,7 @@ def read_table(
     if bipartite is None:
         bipartite = table.name(columns["target"]).startswith("item")
     if flag("bipartite", bipartite):
-        sources = sources.rename_categories(lambda name: f"user {name}")
-        targets = targets.rename_categories(lambda name: f"item {name}")
+        sources, targets = users_and_items(sources, targets)
     weights = None
     if "weight" in columns:
         unweighted = pd.isna(targets) | (False if removed is None else removed)
@@ -131,7 +130,7 @@ def read_table(
             if times is None or when.dated != times.dated:
                 listing.refuse(found["time"], 0, "a time of the same kind as the edges have")
             index = pd.MultiIndex.from_arrays([index, when.values])
-        about = vertex_values(listing, found, used, classes, index)
+        about = vertex_values(listing, found, used, classes, index, gaps=times is not None)
     elif any(value is not None for value in (*chosen.values(), classes)):
         raise InputError("Options name the columns of a table of vertices; pass it as vertices.")
     warn_of_twins(*ids)
@@ -154,6 +153,11 @@ def read_table(
         time_unit=times.unit,
         dated=times.dated,
     )
+
+
+def users_and_items(users: pd.Categorical, items: pd.Categorical) -> tuple[Any, Any]:
+    """Ids that keep the two sides of a bipartite graph apart."""
+    return users.rename_categories("user {}".format), items.rename_categories("item {}".format)
 
 
 def _refuse_header(table: Table, *ends: pd.Categorical) -> None:
@@ -195,10 +199,7 @@ def _graph(sources: Any, targets: Any, about: Vertices, **edges: Any) -> jraph.G
         for name in end.categories[found < 0][:1].tolist():
             raise InputError(f"An edge has the end {name!r}, which the table of vertices lacks.")
         positions.append(found[end.codes])
-    if x is not None:
-        for name in x.index[x.isna().any(axis=1)][:1].tolist():
-            raise InputError(f"The vertex {name!r} lacks a feature; fill it in.")
-        x = x.to_numpy()
+    x = None if x is None else x.to_numpy()
     if y is not None and y.dtype.kind == "f":
         y = y.reindex(ids).to_numpy()[:, None]
     elif y is not None:

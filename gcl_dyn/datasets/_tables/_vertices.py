@@ -20,10 +20,16 @@ class Vertices(NamedTuple):
 
 
 def vertex_values(
-    table: Table, columns: dict[str, int], used: list[int], classes: bool | None, ids: pd.Index
+    table: Table,
+    columns: dict[str, int],
+    used: list[int],
+    classes: bool | None,
+    ids: pd.Index,
+    gaps: bool,
 ) -> Vertices:
+    """`gaps` allows a feature to be missing, as it may be in a stream."""
     table.check(columns["id"], ~ids.duplicated(), "listed once" + " a time" * ("time" in columns))
-    blocks = [_feature(table, column) for column in used]
+    blocks = [_feature(table, column, gaps) for column in used]
     return Vertices(
         ids,
         pd.DataFrame(np.column_stack(blocks), ids) if blocks else None,
@@ -32,10 +38,11 @@ def vertex_values(
     )
 
 
-def _feature(table: Table, column: int) -> np.ndarray:
+def _feature(table: Table, column: int, gaps: bool) -> np.ndarray:
     if table.is_numeric(column):
-        return table.numbers(column, optional=True)
+        return table.numbers(column, optional=gaps)
     words = table.words(column)
+    table.check(column, words.notna() | gaps, "filled in")
     require_memory(8 * len(words) * len(words.categories), "One-hot features")
     return np.where(words.isna()[:, None], np.nan, pd.get_dummies(words))
 
