@@ -27,8 +27,7 @@ def main(ascents=(1, 2, 4, 8, 16), descents=(16, 64, 256, 1024, 4096), batch_siz
     print(analysis.certificate(process, trained, cost, game))
 
     follower, leader = (process, trained, cost), (process, model, cost, game)
-    ascent = {"default": analysis.ascent_convergence(*follower, default, steps=ascents)}
-    descent = {}
+    ascent, descent = {}, {}
     for size in batch_sizes:
         name, repeats = (f"batches of {size}", 8) if size else ("full batch", 1)
         ascent[name] = analysis.ascent_convergence(*follower, game, steps=ascents, batch_size=size)
@@ -36,6 +35,7 @@ def main(ascents=(1, 2, 4, 8, 16), descents=(16, 64, 256, 1024, 4096), batch_siz
         descent[name] = analysis.descent_convergence(
             *leader, batched, steps=descents, repeats=repeats
         )
+    ascent["default"] = analysis.ascent_convergence(*follower, default, steps=ascents)
     for name, study in (*ascent.items(), *descent.items()):
         print(f"\n{study.player}, {name}\n{study.to_pandas().to_string(float_format='%.2g')}")
 

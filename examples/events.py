@@ -28,7 +28,7 @@ def messages(people, teams=3, days=18):
         log.append(pd.DataFrame(dict(source=source, target=target, time=day)))
     features = 1.5 * np.eye(teams)[ids % teams] * ~strangers[:, None]
     table = pd.DataFrame(features + random.normal(size=features.shape)).add_prefix("feature ")
-    return gcl.datasets.from_pandas(pd.concat(log), table.assign(id=ids, label=ids % teams))
+    return gcl.datasets.read_table(pd.concat(log), table.assign(id=ids, label=ids % teams))
 
 
 def main(path=None, people=300):
@@ -45,7 +45,7 @@ def main(path=None, people=300):
     figure, axes = pyplot.subplots(2, figsize=(7.2, 5.4), layout="constrained", sharex=True)
     split = "test" if "test" in solution.scores else "train"
     days = process.outline.clock.origin + process.breakpoints
-    axes[0].stairs(solution.forecast(split), days, baseline=None, linewidth=1.6)
+    axes[0].stairs(solution.forecast(split), days, baseline=None, color="black", linewidth=1.6)
     axes[0].set_title("Each day's score, before learning from it", loc="left", fontsize="medium")
     axes[0].set_ylabel(f"{split} {solution.metric}")
     gcl.plot.shifts(solution, axes[1])

@@ -26,7 +26,7 @@ def main(vertices=1000, classes=10, seeds=5, learners=tuple(LEARNERS)):
     graph = gcl.graph(x, drawn.senders, drawn.receivers, labels, phi=drawn.edges["phi"])
 
     figure, ax = pyplot.subplots(figsize=(7.2, 3.6), layout="constrained")
-    for name, look in zip(learners, ("o-", "s--", "^-.", "D:", "v-"), strict=False):
+    for index, name in enumerate(learners):
         matrices = []
         for key in jax.random.split(jax.random.key(1), seeds):
             tasks = gcl.processes.ClassIncremental(graph, key=key)
@@ -34,7 +34,8 @@ def main(vertices=1000, classes=10, seeds=5, learners=tuple(LEARNERS)):
             matrices.append(gcl.solve(tasks, model, solver=solver, **LEARNERS[name]).performance())
         curve = np.mean([gcl.metrics.learning_curve(matrix) for matrix in matrices], 0)
         forgetting = np.mean([gcl.metrics.average_forgetting(matrix) for matrix in matrices])
-        ax.plot(np.arange(len(curve)) + 1, curve, look, label=f"{name}: {forgetting:.2f}")
+        look = gcl.plot.line(index, marked=True)
+        ax.plot(np.arange(len(curve)) + 1, curve, label=f"{name}: {forgetting:.2f}", **look)
     ax.set(xlabel="after learning task", ylabel="test accuracy on the tasks so far")
     ax.locator_params("x", integer=True)
     ax.legend(title="average forgetting", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

@@ -33,9 +33,10 @@ def main(vertices=200, counts=(16, 32, 64, 128, 256, 512, 1024)):
     errors = np.array(errors) / [1, np.linalg.norm(weights)]
 
     figure, ax = pyplot.subplots(figsize=(7.2, 3.6), layout="constrained")
-    for name, error, look in zip(("L(0)", "last weights"), errors.T, ("o-", "s--"), strict=True):
-        order = -np.polyfit(np.log(counts), np.log(error), 1)[0]
-        ax.loglog(counts, error, look, label=f"{name}: order {order:.2f}")
+    for index, name in enumerate(("L(0)", "last weights")):
+        order = -np.polyfit(np.log(counts), np.log(errors[:, index]), 1)[0]
+        look = gcl.plot.line(index, marked=True)
+        ax.loglog(counts, errors[:, index], label=f"{name}: order {order:.2f}", **look)
     ax.set(xlabel="steps of the discrete game", ylabel="relative distance from the flow")
     ax.legend(frameon=False)
     return figure

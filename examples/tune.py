@@ -55,8 +55,9 @@ def main(vertices=24, steps=20, unseen=32):
     print(f"It is lower on {(after < before).sum()} of {unseen}")
 
     figure, axes = pyplot.subplots(2, figsize=(7.2, 5.4), layout="constrained")
-    for name, look in zip(logs, ("o-", "s--", "^-."), strict=True):
-        axes[0].semilogy([jnp.exp(row[name]) for row in history], look, markersize=4, label=name)
+    for index, name in enumerate(logs):
+        look = gcl.plot.line(index, marked=True)
+        axes[0].semilogy([jnp.exp(row[name]) for row in history], label=name, **look)
     axes[0].set(xlabel="tuning step", ylabel="setting")
     axes[0].locator_params("x", integer=True)
     axes[0].legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))

@@ -4,6 +4,7 @@ from ._planes import landscape, saddle
 from ._process import degrees, densification, drift, homophily, time_curve
 from ._search import importance, spread
 from ._studies import balance, bands, convergence, regret, work_precision
+from ._style import line
 from ._tasks import learning, learning_curves, performance, ranking
 from ._terms import cumulated, shifts, terms
 from ._value import policies, value
@@ -25,6 +26,7 @@ __all__ = [
     "landscape",
     "learning",
     "learning_curves",
+    "line",
     "performance",
     "png",
     "policies",

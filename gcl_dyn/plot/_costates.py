@@ -106,7 +106,8 @@ def _painter(
     colours = ScalarMappable(
         Normalize(-limit * signed, limit), "coolwarm" if signed else "cividis_r"
     )
-    ax.figure.colorbar(colours, ax=ax, label=label, shrink=0.8)
+    key = f" ({'dashed' if source == 'edges' else 'pointing down'} if negative)"
+    ax.figure.colorbar(colours, ax=ax, label=label + key * signed, shrink=0.8)
     ax.update_datalim(places)
     ax.set_aspect("equal", adjustable="datalim")
     ax.set_axis_off()

@@ -20,7 +20,7 @@ from ._terms import cumulated, shifts, terms
 from ._value import WIDTH, policies, rows, value
 
 _DPI = 150
-_COLUMNS = 3  # of the panels of a search
+_COLUMNS = 3  # at most, of the panels of a search
 
 
 def available(result: Result) -> list[str]:
@@ -93,7 +93,8 @@ def _comparison(result: Result) -> Figure:
 
 def _spread(trials: Any) -> Figure:
     count = 1 + len(searched(trials))
-    lines, columns = math.ceil(count / _COLUMNS), min(count, _COLUMNS)
+    lines = math.ceil(count / _COLUMNS)
+    columns = math.ceil(count / lines)  # four panels make a square
     page = _page(CELL[0] * columns, CELL[1] * lines)
     spread(trials, [page.add_subplot(lines, columns, i + 1) for i in range(count)])
     return page

@@ -26,7 +26,7 @@ _LEGEND_ROW = 0.2  # inches
 
 
 def line(index: int, marked: bool = False) -> dict[str, Any]:
-    """The colour, dashes and marker of a panel's `index`th line."""
+    """The colour, dashes and marker of a panel's `index`th line, as keywords of `Axes.plot`."""
     look = dict(color=COLORS[index % len(COLORS)], linestyle=_DASHES[index % len(_DASHES)])
     marker = _MARKERS[index % len(_MARKERS)]
     return look | dict(linewidth=1.6, marker=marker if marked else "", markersize=4.5)

@@ -47,8 +47,7 @@ def learning(result: Result, ax: Axes | None = None) -> Axes:
     else:  # as one line with gaps, which is far quicker than many
         points = np.concatenate([part for each in lines for part in (each, [[np.nan] * 2])])
         ax.plot(*points.T, color="#BDBDBD", linewidth=0.8, label="single tasks")
-    matrices = data["performance"].values.reshape(-1, count, count)
-    curves = np.array([metrics.learning_curve(matrix) for matrix in matrices])
+    curves = so_far(data).values
     _mean_curve(ax, curves, color=style.INK, linewidth=2.4, label="tasks so far")
     return _along_tasks(ax, "after learning task", f"test {data.attrs['metric']}", len(curves))
 
@@ -83,6 +82,13 @@ def ranking(comparison: xarray.Dataset, ax: Axes | None = None) -> Axes:
     style.title(ax, _seeds(scores.shape[1]))
     style.legend(ax)
     return ax
+
+
+def so_far(data: xarray.Dataset) -> xarray.DataArray:
+    """For each seed, the average test score on the tasks so far, after each task."""
+    count = data.sizes["task"]
+    matrices = data["performance"].values.reshape(-1, count, count)
+    return xarray.DataArray(list(map(metrics.learning_curve, matrices)), dims=("seed", "t"))
 
 
 def _with_matrix(result: Result) -> xarray.Dataset:

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from . import _style as style
 from ._results import Result, Results, dataset, named, over_seeds
 from ._series import curve, finish
+from ._tasks import so_far
 from ._terms import cumulated, has_jumps, terms
 
 WIDTH = 7.2  # of the main figure, in inches
@@ -95,8 +96,6 @@ def _score(data: xarray.Dataset, ax: Axes) -> None:
             score = data[f"{split}_score"].isel(t=shown).assign_coords(t=data["t"])
             curve(ax, score, i, drawstyle="steps-pre" if held else "default", label=split)
     if "performance" in data and data.sizes["task"] > 1:
-        learned = np.tri(data.sizes["task"], dtype=bool)
-        so_far = data["performance"].where(learned).mean("task")
-        so_far = so_far.assign_coords(after_task=data["breakpoints"].values[1:])
-        curve(ax, so_far, 3, color=style.INK, label="test, tasks so far")
+        average = so_far(data).assign_coords(t=data["breakpoints"].values[1:])
+        curve(ax, average, 3, color=style.INK, label="test, tasks so far")
     finish(ax, data, style.plain(data.attrs.get("metric", "score")), "Score on the current graph")

@@ -80,8 +80,12 @@ def test_the_saddle_marks_the_min_of_the_max():
     line = np.linspace(-1, 1, 21)
     values = (line[None] - 0.3) ** 2 - (line[:, None] + 0.5) ** 2
     series = dict(objective=(("follower", "leader"), values))
-    ax = drawn(plot.saddle, xarray.Dataset(series, dict(leader=line, follower=line)))
+    plane = xarray.Dataset(series, dict(leader=line, follower=line))
+    ax = drawn(plot.saddle, plane)
     np.testing.assert_allclose(ax.lines[-1].get_xydata(), [[0.3, -0.5]])
+    assert legend(ax)[-1] == "min of max"
+    for part in (slice(-1, 0), slice(0.5, 1)):
+        assert "beyond" in legend(drawn(plot.saddle, plane.sel(leader=part)))[-1]
 
 
 def test_the_landscape_shows_the_path(solution):
