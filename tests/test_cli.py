@@ -205,6 +205,7 @@ def test_a_numerical_failure_exits_with_1_and_names_the_time(finished, tmp_path,
         ("paper", "seed=1", "process.path"),
         ("paper", "process.path=nowhere", "nowhere"),
         ("drfit", "seed=1", "the presets are"),
+        (case("descent-hold").with_name("graph.npz"), "seed=1", "as process.path"),
     ],
 )
 def test_a_mistake_exits_with_2_and_one_line(experiment, setting, message, tmp_path, capsys):
@@ -224,6 +225,39 @@ def test_inspect(finished, capsys):
     assert command("inspect", "graph.npz") == 0
     assert ["vertices", "12"] in [line.split() for line in capsys.readouterr().out.splitlines()]
     assert command("inspect", case("game-flow").parent / "missing") == 2
+
+
+def test_columns_with_other_names_can_be_named_where_the_message_says(tmp_path, capsys):
+    table, file = tmp_path / "calls.csv", tmp_path / "a.toml"
+    table.write_text("Caller;Callee;Call date\nZoë;Bo;2024-01-08\nBo;Al;2024-01-09\n", "utf-8")
+    file.write_text('process = { kind = "events", path = "calls.csv" }')
+    assert run(file, tmp_path / "out") == 2 and "table process.read" in capsys.readouterr().err
+    assert command("inspect", table) == 2 and "after --read" in capsys.readouterr().err
+    options = "source=Caller", "target=1", "time=Call date"
+    assert command("inspect", table, "--json", "--read", *options) == 0
+    assert json.loads(capsys.readouterr().out).items() >= dict(vertices=3, events=2).items()
+    assert command("inspect", table, "--read", "sorce=Caller") == 2
+    assert "sorce" in capsys.readouterr().err
+
+
+def test_an_empty_experiment_file_is_refused(tmp_path, capsys):
+    (tmp_path / "a.toml").touch()
+    assert run(tmp_path / "a.toml", tmp_path / "out") == 2 and "empty" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("seeds", [1, 2])
+def test_run_says_on_which_dates_and_why_the_loss_rose_most(finished, seeds, monkeypatch, capsys):
+    result = experiments.open_result(finished)
+    result.attrs |= dict(date="2024-01-08T00:00:00", seconds_per_unit=7 * 86400.0)
+    totals = dict(features=[0, 1, 1.5, 1.5], edges=[0, 0, 2, 3], weights=[0, 9, 0, 0])
+    for part in gcl.dynamics.PARTS:
+        result[f"shifted_{part}"] = "t", np.array(totals.get(part, [0] * 4), float)
+    result = result if seeds == 1 else result.expand_dims(seed=seeds)
+    monkeypatch.setattr("gcl_dyn.experiments._run.solve_seeds", lambda *_: result)
+    assert run("a.toml", finished, overwrite=True) == 0
+    printed = capsys.readouterr().out
+    assert "L(2024-01-08) of" in printed
+    assert "2024-01-15 to 2024-01-22: edges +2, features +0.5\n" in printed
 
 
 def test_info(capsys):

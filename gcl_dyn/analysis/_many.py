@@ -14,10 +14,9 @@ from tqdm.auto import tqdm
 from .._arrays import take
 from .._errors import InputError, choice, count, flag
 from ..costs import Cost, Problem
-from ..dynamics import GCLTerm, Status, solve
-from ..dynamics._answerable import why_no_terms
+from ..dynamics import GCLTerm, Status, solve, why_no_terms
 from ..policies import Optimal
-from ._digest import Digest, Wanted, dataset, digest
+from ._extract import Extract, Wanted, dataset, extract
 from ._lanes import Form, Lanes
 from ._tasks import HELD_OUT
 
@@ -131,17 +130,17 @@ def _check_group(group: dict[int, Arguments]) -> None:
 
 
 @cache
-def _solver(wanted: Wanted) -> Callable[[Arguments], Digest]:
+def _solver(wanted: Wanted) -> Callable[[Arguments], Extract]:
     return eqx.filter_jit(partial(_alone, wanted))
 
 
-def _alone(wanted: Wanted, member: Arguments) -> Digest:
-    return digest(solve(**member, throw=False), wanted)
+def _alone(wanted: Wanted, member: Arguments) -> Extract:
+    return extract(solve(**member, throw=False), wanted)
 
 
 def _chunks(
     group: list[Arguments], left: np.ndarray, wanted: Wanted, lanes: Callable[..., Lanes]
-) -> Iterator[tuple[np.ndarray, Digest]]:
+) -> Iterator[tuple[np.ndarray, Extract]]:
     """The members that are `left`. A trace cannot refine, so what needs that is solved again."""
     if len(left) == 0:
         return
@@ -165,7 +164,7 @@ def _chunks(
         yield rows, found
 
 
-def _replace(found: Digest, where: Any, fresh: Digest) -> None:
+def _replace(found: Extract, where: Any, fresh: Extract) -> None:
     for name, values in found.variables.items():
         values[where] = fresh.variables.get(name, np.nan)  # a solve that failed has no terms
     old, new = (jax.tree.leaves((d.outcome, d.converged)) for d in (found, fresh))

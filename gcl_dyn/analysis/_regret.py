@@ -12,7 +12,8 @@ from .._archive import to_host
 from .._errors import InputError
 from ..dynamics import PRECISION, Solution, ValueTerm, along
 from ..policies import Optimal
-from ._checks import leaps, successful
+from ._checks import successful
+from ._leaps import leaps
 
 
 def regret(solution: Solution, optimal: Solution) -> xarray.Dataset:

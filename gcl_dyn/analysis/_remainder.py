@@ -17,7 +17,8 @@ from ..costs import Vector
 from ..dynamics import PARTS, PRECISION, AbstractTrajectory, Displaced, Solution, fulfil, jump
 from ..policies import Optimal
 from ..processes import AbstractProcess, Index
-from ._checks import leaps, successful
+from ._checks import successful
+from ._leaps import leaps
 
 
 def remainder(solution: Solution) -> Float[np.ndarray, " t"]:

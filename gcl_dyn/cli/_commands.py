@@ -9,7 +9,9 @@ from typing import Any
 import jax
 
 from .. import experiments
-from .._errors import SolveError
+from .._errors import InputError, SolveError
+from ..experiments._data import advised
+from ..experiments._load import literal
 from . import _runtime, _values
 
 
@@ -17,12 +19,18 @@ def run(arguments: Namespace) -> None:
     options = _start(arguments)
     experiment = experiments.load(arguments.experiment, options.pop("settings"))
     summary, solved = experiments.run(experiment, arguments.out, **options)
-    at = f"L({summary['value']['t']:.10g})"
+    at = f"L({_when(summary['value'])})"
     values = {summary["policy"]: summary["value"]} | summary.get("compared", {})
     rows = {f"{at} of {name}": value for name, value in values.items()}
     scores = (key for key in summary if key.startswith(("average_", "late_")))
     rows |= {key.replace("_", " "): summary[key] for key in scores}
     rows = {name: "none" if v["mean"] is None else f"{v['mean']:.5g}" for name, v in rows.items()}
+    if rise := summary.get("largest_rise"):
+        sizes = sorted(rise["sources"].items(), key=lambda pair: -pair[1])
+        parts = ", ".join(f"{source} {size:+.3g}" for source, size in sizes if size)
+        rows["largest rise of the loss"] = (
+            f"{_when(rise['start'])} to {_when(rise['end'])}: {parts}"
+        )
     rows["seconds"] = "{compile:.1f} to compile, {run:.2f} to run".format(**summary["seconds"])
     _print(rows | {key: summary[key] for key in ("converged", "notes") if key in summary})
     if solved:
@@ -41,7 +49,7 @@ def compare(arguments: Namespace) -> None:
 
 
 def sweep(arguments: Namespace) -> None:
-    over = _values.over(arguments.over, _values.listed)
+    over = _values.by_key("--over", arguments.over, _values.listed)
     options = _start(arguments, "weights", "chunk")
     result = experiments.sweep(arguments.experiment, over, arguments.out, **options)
     failures = result.failure.values[~result.successful.values]
@@ -55,7 +63,7 @@ def sweep(arguments: Namespace) -> None:
 
 def search(arguments: Namespace) -> None:
     options = _start(arguments, "trials", "batch", "sampler", "score")
-    over = _values.over(arguments.over, _values.ranged)
+    over = _values.by_key("--over", arguments.over, _values.ranged)
     _, trials = experiments.search(arguments.experiment, over, arguments.out, **options)
     if jax.process_index() == 0:
         best = trials.isel(trial=trials.best)
@@ -74,7 +82,12 @@ def plot(arguments: Namespace) -> None:
 def inspect(arguments: Namespace) -> None:
     from .. import datasets  # slow to import, and a synthetic process does not need it
 
-    _print(datasets.describe(arguments.path), arguments.json)
+    options = _values.by_key("--read", arguments.read, literal)
+    try:
+        found = datasets.describe(arguments.path, **options)
+    except InputError as error:
+        raise InputError(advised(error, "after --read")) from None
+    _print(found, arguments.json)
 
 
 def info(arguments: Namespace) -> None:
@@ -92,6 +105,10 @@ def _start(arguments: Namespace, *names: str) -> dict[str, Any]:
     progress = sys.stderr.isatty() and jax.process_index() == 0
     options = {name: getattr(arguments, name) for name in ("overwrite", *names)}
     return options | dict(settings=arguments.set, progress=progress)
+
+
+def _when(moment: dict[str, Any]) -> str:
+    return moment.get("date", f"{moment['t']:.10g}")
 
 
 def _print(rows: dict[str, Any], as_json: bool = False) -> None:

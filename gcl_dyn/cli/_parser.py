@@ -33,6 +33,8 @@ def parser() -> argparse.ArgumentParser:
         _host_options(command.add_argument_group("several hosts, each with the same command"))
     plot.add_argument("folder", metavar="DIR", help="a folder that `run` or `search` wrote")
     inspect.add_argument("path", metavar="PATH", help="a file or folder; its format is worked out")
+    about = "an option of the reader, such as source=Caller"
+    inspect.add_argument("--read", **_REPEATED, metavar="OPTION=VALUE", help=about)
     for command in (inspect, info):
         command.add_argument("--json", action="store_true", help="print JSON")
     return whole

@@ -8,27 +8,17 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import jraph
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from .._errors import InputError, count, increasing, number
 from ..costs import Quadrature
-from ..processes import AbstractProcess, EventStream, Snapshots
-from ._kinds import BASES, HEADS, KINDS, SHAPES, SOLVERS, TASKS, Kind, Registered, Table
+from ..processes import AbstractProcess
+from ._data import read
+from ._keys import Kind, Registered, Table
+from ._kinds import BASES, HEADS, KINDS, SHAPES, SOLVERS
 
 Arguments = dict[str, Any]
-_DATA: dict[str, tuple[Any, str]] = {
-    "snapshots": (Snapshots, "snapshots"),
-    **dict.fromkeys(TASKS, (jraph.GraphsTuple | list, "a static graph or a set of graphs")),
-    "static": (jraph.GraphsTuple, "one static graph"),
-    **dict.fromkeys(("events", "links", "link-labels"), (EventStream, "edges with times")),
-}
-
-
-def precision(experiment: Table) -> Any:
-    """A context with the experiment's precision. It holds for one thread only."""
-    return jax.enable_x64(experiment["precision"] == "float64")
 
 
 def build(
@@ -135,35 +125,6 @@ def build_policy(table: Table, seed: int, where: str = "policy") -> Any:
     idle = sum(float(policy.beta[move]) for move in policy.moves if move not in playing)
     beta = {move: float(policy.beta[move]) / (1 + idle) for move in playing}
     return _make("policy", table | dict(moves=playing, beta=beta), seed, where=where, **keyless)
-
-
-def read(experiment: Table) -> Any:
-    """What the process's path holds, or `None` for a synthetic process."""
-    table, where = experiment["process"], "process"
-    while "process" in table:
-        table, where = table["process"], f"{where}.process"
-    if "path" not in table:
-        return None
-    if not table["path"]:
-        raise InputError(f"{where}.path is empty; it must name a file or folder.")
-    from .. import datasets  # slow to import, and a synthetic process does not need it
-
-    options = table["read"]
-    if table.get("interpolation", "hold") != "hold":
-        options = options | dict(interpolation=table["interpolation"])
-    try:
-        with precision(experiment):
-            data = datasets.read(table["path"], **options)
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from None
-    wanted, words = _DATA[table["kind"]]
-    if not isinstance(data, wanted):
-        fits = [kind for kind, (held, _) in _DATA.items() if isinstance(data, held)]
-        raise InputError(
-            f"{where}.kind = {table['kind']!r} needs {words}, which {table['path']} lacks. "
-            f"Set {where}.kind to {fits[0]!r}."
-        )
-    return data
 
 
 def _process(table: Table, seed: int, data: Any, where: str = "process") -> AbstractProcess:

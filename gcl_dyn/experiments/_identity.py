@@ -10,8 +10,9 @@ import numpy as np
 
 from .._archive import to_host
 from .._fingerprint import fingerprint
-from ._build import build_process, build_registered, precision
-from ._kinds import Table
+from ._build import build_process, build_registered
+from ._keys import Table
+from ._resolve import precision, process_tables
 
 
 def digest(*parts: Any) -> str:
@@ -33,8 +34,8 @@ def digest_data(experiment: Table, data: Any) -> str | None:
 
 def fingerprint_of(experiment: Table, data_digest: str | None) -> str:
     """Of the tables, the data, and the code of any class that the user registered."""
-    table = tables = copy.deepcopy(experiment)
-    while table := table.get("process"):
+    tables = copy.deepcopy(experiment)
+    for table in process_tables(tables):
         table.pop("path", None)
         table.get("read", {}).pop("vertices", None)
     with precision(experiment):

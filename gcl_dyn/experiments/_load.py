@@ -10,8 +10,9 @@ from typing import Any
 
 from .._errors import InputError, choice
 from ..policies import MOVES
-from ._kinds import KINDS, Table, kind_name
-from ._resolve import plain, resolve
+from ._keys import Table
+from ._kinds import KINDS, kind_name
+from ._resolve import plain, process_tables, resolve
 
 Source = str | PathLike[str] | Table
 Changes = dict[tuple[str, ...], Any]
@@ -36,19 +37,27 @@ def tables_of(source: Source) -> Table:
         tables, folder = plain(source), Path()
     else:
         file = PRESETS.get(source, Path(source)) if isinstance(source, str) else Path(source)
-        try:
-            tables, folder = tomllib.loads(file.read_text(encoding="utf-8-sig")), file.parent
-        except FileNotFoundError:
-            known = ", ".join(PRESETS)
-            raise InputError(f"There is no file {source}, and the presets are {known}.") from None
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot read {source} as TOML in UTF-8: {error}") from None
+        tables, folder = _read(file), file.parent
     _anchor(tables, folder)
     if "preset" not in tables:
         return tables
     preset = tables_of(choice("preset", tables.pop("preset"), PRESETS))
     learners = {"learners": tables.pop("learners")} if "learners" in tables else {}
     return changed(preset, flattened(tables)) | learners
+
+
+def _read(file: Path) -> Table:
+    try:
+        tables = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        known = ", ".join(PRESETS)
+        raise InputError(f"There is no file {file}, and the presets are {known}.") from None
+    except (OSError, ValueError) as error:
+        hint = " Data go in an experiment file, as process.path." * (file.suffix.lower() != ".toml")
+        raise InputError(f"Cannot read {file} as TOML in UTF-8: {error}.{hint}") from None
+    if not tables:  # or else a file that was never saved would run the defaults
+        raise InputError(f"{file} is empty. Give it at least one key, such as process.kind.")
+    return tables
 
 
 def changed(tables: Table, changes: Changes) -> Table:
@@ -76,15 +85,21 @@ def parsed(settings: Sequence[str]) -> Changes:
     return dict(map(_parse, settings))
 
 
+def literal(text: str) -> Any:
+    """A value on the command line: TOML, or else text, since a shell eats quotes."""
+    try:
+        (value,) = tomllib.loads(f"value = {text}").values()
+    except ValueError:
+        return text
+    return value
+
+
 def _parse(setting: str) -> tuple[tuple[str, ...], Any]:
     name, equals, text = (part.strip() for part in setting.partition("="))
     names = tuple(name.split("."))
     if not equals or not all(names):
         raise InputError(f"--set takes table.key=value; got {setting!r}.")
-    try:
-        (value,) = tomllib.loads(f"value = {text}").values()
-    except ValueError:
-        value = text
+    value = literal(text)
     # A folder may well be called 2024.
     return names, text if names[-1] == "path" and not isinstance(value, str) else value
 
@@ -135,7 +150,7 @@ def _drop_what_no_longer_applies(tables: Table, changes: Changes) -> None:
 
 def _anchor(tables: Table, folder: Path) -> None:
     """Make the paths of the process, and of any that it wraps, absolute."""
-    while isinstance(tables := tables.get("process"), dict):  # pyright: ignore[reportAssignmentType]
-        for table, key in ((tables, "path"), (tables.get("read"), "vertices")):
+    for process in process_tables(tables):
+        for table, key in ((process, "path"), (process.get("read"), "vertices")):
             if isinstance(table, dict) and isinstance(table.get(key), str) and table[key]:
                 table[key] = os.path.abspath(folder / os.path.expanduser(table[key]))

@@ -7,9 +7,11 @@ from typing import Any
 import equinox as eqx
 
 from .._errors import InputError
-from ._build import Arguments, build, build_policy, read
+from ._build import Arguments, build, build_policy
+from ._data import read
 from ._identity import digest, digest_data, fingerprint_of
-from ._kinds import Table
+from ._keys import Table
+from ._resolve import process_tables
 
 _READING = "kind", "path", "read", "interpolation"
 
@@ -22,9 +24,7 @@ class Builder:
         self.processes: dict[str, Any] = {}
 
     def data(self, experiment: Table) -> Any:
-        table = experiment["process"]
-        while "process" in table:
-            table = table["process"]
+        *_, table = process_tables(experiment)
         name = json.dumps([experiment["precision"], *map(table.get, _READING)])
         if name not in self.read:
             self.read[name] = read(experiment)

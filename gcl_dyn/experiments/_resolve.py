@@ -2,14 +2,16 @@
 
 import difflib
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from os import PathLike
 from typing import Any
 
+import jax
 import msgspec
 
 from .._errors import InputError, choice, count
-from ._kinds import KINDS, REQUIRED, Key, Table, kind_name
+from ._keys import REQUIRED, Key, Table
+from ._kinds import KINDS, kind_name
 
 _TABLES = ("process", "model", "cost", "evaluation", "replay", "penalty", "policy", "solver")
 _TABLES += ("output",)
@@ -41,6 +43,18 @@ def resolve(tables: Table) -> Table:
         raise InputError("output.remainder completes the terms, so it needs output.terms = true.")
     output["compare"] = _compared(experiment["policy"], output["compare"])
     return experiment
+
+
+def precision(experiment: Table) -> Any:
+    """A context with the experiment's precision. It holds for one thread only."""
+    return jax.enable_x64(experiment["precision"] == "float64")
+
+
+def process_tables(tables: Table) -> Iterator[Table]:
+    """The table of the process, and then of each one that it wraps."""
+    if isinstance(table := tables.get("process"), dict):
+        yield table
+        yield from process_tables(table)
 
 
 def plain(value: Any, where: str = "") -> Any:

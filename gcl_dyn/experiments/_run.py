@@ -13,10 +13,10 @@ from .. import plot
 from .._archive import ArchiveError
 from .._errors import InputError
 from .._files import write
-from ._build import read
+from ._data import read
 from ._folder import Folder, Summary
 from ._identity import digest_data, fingerprint_of
-from ._kinds import Table
+from ._keys import Table
 from ._report import summarise
 from ._solve import solve_seeds
 from ._store import open_result

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
-from ._kinds import Table
+from ._keys import Table
 from ._load import Source, changed, load, parsed, tables_of
 from ._resolve import plain
 

@@ -17,8 +17,11 @@ from .._archive import ArchiveError
 from .._errors import SolveError
 from .._files import write
 from ..processes import Links
-from ._build import build, build_policy, precision, read, shapes_of
-from ._kinds import Table
+from ._build import build, build_policy, shapes_of
+from ._compared import with_compared
+from ._data import read
+from ._keys import Table
+from ._resolve import precision
 from ._store import packed, unpacked
 from ._timing import timed
 
@@ -115,7 +118,7 @@ def _member(
         ]
     result.attrs |= {f"seconds_{name}": value for name, value in seconds.items()}
     result.attrs["shapes"] = shapes_of(arguments["process"])
-    return _with_others(result, experiment, compared) if others else result
+    return with_compared(result, experiment, compared) if others else result
 
 
 def _dataset(solution: dynamics.Solution, output: Table) -> xarray.Dataset:
@@ -135,24 +138,6 @@ def _dataset(solution: dynamics.Solution, output: Table) -> xarray.Dataset:
             scores = process.edge_bank(windows, solution.recipe.metric)
             result[f"{name}_forecast"] = "task", np.asarray(scores)
     return result.assign_attrs(notes=" ".join(solution.notes)) if solution.notes else result
-
-
-def _with_others(
-    result: xarray.Dataset, experiment: Table, solutions: list[dynamics.Solution]
-) -> xarray.Dataset:
-    """Add `compared_value`. It has times of its own, since solvers save at different ones."""
-    tables, values, names = experiment["output"]["compare"], [], []
-    for table, solution in zip(tables, solutions, strict=True):
-        times = solution.recipe.process.outline.clock.origin + solution.t
-        values.append(xarray.DataArray(np.asarray(solution.value), [("compared_t", times)]))
-        name = solution.name
-        name = name.replace("Game", "Descent") if table["kind"] == "descent" else name
-        rivals = [t for t in (experiment["policy"], *tables) if t["kind"] == table["kind"]]
-        unlike = [k for k, v in table.items() if any(rival[k] != v for rival in rivals)]
-        unlike += ["effort"] if table.get("effort") and "effort" not in unlike else []
-        names.append(", ".join([name, *(f"{key} = {table[key]}" for key in unlike)]))
-    compared = xarray.concat(values, "compared", join="outer").assign_coords(compared=names)
-    return result.assign(compared_value=compared)
 
 
 def _stack(members: list[xarray.Dataset], first: int) -> xarray.Dataset:

@@ -14,11 +14,10 @@ import xarray
 from .._archive import unpack
 from .._errors import InputError
 from ..analysis import solve_many
-from ._build import precision
 from ._folder import Folder
 from ._load import Source
 from ._members import Builder
-from ._resolve import plain
+from ._resolve import plain, precision
 from ._settings import Setting, axis, labels, options, varied
 from ._store import RESULT, open_result, packed, unpacked
 

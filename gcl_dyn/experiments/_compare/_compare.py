@@ -12,10 +12,12 @@ from tqdm.auto import tqdm
 
 from ... import dynamics
 from ..._errors import choice, count
-from .._build import build, build_process, precision, read
+from .._build import build, build_process
+from .._data import read
 from .._folder import TABLE, Folder, summary_in
 from .._identity import digest_data, fingerprint_of
 from .._load import Source
+from .._resolve import precision
 from .._run import run
 from .._scores import unscored
 from .._store import open_result
@@ -27,7 +29,7 @@ _COMPILED = 8  # solves whose executables are kept: a process may hold only so m
 
 
 def compare(
-    source: Source,
+    experiment: Source,
     folder: str | PathLike[str],
     learners: Sequence[str] | None = None,
     *,
@@ -39,13 +41,13 @@ def compare(
 ) -> xarray.Dataset:
     """Run each learner into a folder of its own, and write their scores, a table and a figure.
 
-    `source` is as for `load`, and may use kinds of your own that `register` has named.
+    `experiment` is what `load` takes, and may use kinds of your own that `register` has named.
     `learners` names tables of the file's `learners`, by default all, or built-in ones. A learner
     with a `tune` grid takes the setting that is best on the validation data of the first
     `tuning_seeds`. `gain` is the difference from the learner `against`, by default the first, on
     the same seed. Running again resumes, and adding a learner solves only that one.
     """
-    found, folder = candidates(source, settings, learners), Path(folder)
+    found, folder = candidates(experiment, settings, learners), Path(folder)
     against = choice("against", next(iter(found)) if against is None else against, found)
     first, seeds = next(iter(found.values()))[0].experiment, count("tuning_seeds", tuning_seeds)
     data = read(first)

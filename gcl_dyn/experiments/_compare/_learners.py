@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._errors import InputError, SolveError
-from .._kinds import Table
+from .._keys import Table
 from .._load import Source, changed, flattened, parsed, tables_of
 from .._resolve import resolve
 from .._settings import options

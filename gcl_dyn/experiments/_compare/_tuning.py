@@ -11,7 +11,7 @@ from ... import metrics
 from ..._errors import SolveError
 from ..._files import write
 from .._identity import digest, fingerprint_of
-from .._kinds import Table
+from .._keys import Table
 from .._report import RELEASE
 from .._scores import headline, unscored
 from .._solve import solve

@@ -11,12 +11,13 @@ from tqdm.auto import tqdm
 
 from ..._errors import InputError, SolveError, choice, count
 from ...analysis import solve_many
-from .._build import Arguments, precision
+from .._build import Arguments
 from .._folder import BEST, JOURNAL, Folder
 from .._hosts import on_first_host
-from .._kinds import Table
+from .._keys import Table
 from .._load import Source
 from .._members import Builder
+from .._resolve import precision
 from .._settings import axis, toml
 from ._journal import SAMPLERS, Journal, check_journal, finished_trial
 from ._space import Space

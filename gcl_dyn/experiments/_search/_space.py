@@ -9,7 +9,7 @@ import numpy as np
 from optuna import distributions
 
 from ..._errors import InputError, flag, number
-from .._kinds import Table
+from .._keys import Table
 from .._load import Source
 from .._settings import Setting, labels, options, varied
 

@@ -24,7 +24,7 @@ class Wanted(NamedTuple):
     performance: tuple[str, ...]
 
 
-class Digest(eqx.Module):
+class Extract(eqx.Module):
     """The arrays of one solve or, with a leading axis, of several."""
 
     variables: dict[str, Any]
@@ -39,7 +39,7 @@ class Digest(eqx.Module):
     metric: str = eqx.field(static=True)
 
 
-def digest(solution: Solution, wanted: Wanted) -> Digest:
+def extract(solution: Solution, wanted: Wanted) -> Extract:
     process, best = solution.recipe.process, solution.course.optimum
     variables = {name: getattr(solution, name) for name in _SERIES} | solution.terms
     variables |= {f"{split}_score": score for split, score in solution.scores.items()}
@@ -48,7 +48,7 @@ def digest(solution: Solution, wanted: Wanted) -> Digest:
     tasks = task_scores(solution, wanted.performance)
     variables |= {name: values for name, (_, values) in tasks.items()}
     timeline = solution.course.problem.timeline
-    return Digest(
+    return Extract(
         variables,
         solution.outcome,
         jnp.asarray(True if best is None else best.converged),
@@ -62,8 +62,8 @@ def digest(solution: Solution, wanted: Wanted) -> Digest:
     )
 
 
-def dataset(found: Digest, members: np.ndarray) -> xarray.Dataset:
-    """Stacked digests, with the summaries of their scores."""
+def dataset(found: Extract, members: np.ndarray) -> xarray.Dataset:
+    """Stacked extracts, with the summaries of their scores."""
     failures = np.array([_failure(take(found, i)) for i in range(len(members))])
     good, times = failures == "", np.array(found.t)
     variables: dict[str, Any] = {}
@@ -96,7 +96,7 @@ def dataset(found: Digest, members: np.ndarray) -> xarray.Dataset:
     )
 
 
-def _failure(one: Digest) -> str:
+def _failure(one: Extract) -> str:
     if not one.labelled:
         return _UNLABELLED
     return one.outcome.message(one.clock.origin) if one.outcome.status else ""
