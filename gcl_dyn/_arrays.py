@@ -8,12 +8,16 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import get_opaque_trace_state
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ._errors import InputError, number
 
 Tree = TypeVar("Tree")
 Scalar = Float[Array, ""]
+
+with jax.ensure_compile_time_eval():
+    _UNTRANSFORMED = get_opaque_trace_state()
 
 
 def traced(tree: Any) -> bool:
@@ -26,9 +30,9 @@ def namespace(*trees: Any) -> Any:
     return jnp if traced(trees) else np
 
 
-def transformed(tree: Any) -> bool:
-    """Whether the tree is traced, or whatever is computed from it here would be."""
-    return traced((tree, jax.device_put(0)))
+def transformed() -> bool:
+    """Whether a JAX transformation is running. Its tracers may hide in a closure."""
+    return get_opaque_trace_state() != _UNTRANSFORMED
 
 
 def hyperparameter(name: str, value: Any, *limits: float, positive: bool = False) -> Scalar:

@@ -60,7 +60,7 @@ def check_process(process: Any) -> None:
 
 
 def check_parts(process: Any, model: Any, costs: tuple[Any, ...]) -> Frame:
-    """Check that the parts fit, without compiling. Returns the shapes of a frame."""
+    """Check that the parts fit, by their shapes. Returns the shapes of a frame."""
     check_process(process)
     parameters = jax.tree.leaves(eqx.filter(model, eqx.is_inexact_array))
     if not callable(model) or not parameters:

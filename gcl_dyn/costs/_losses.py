@@ -26,9 +26,11 @@ class Loss(eqx.Module):
     def __call__(self, outputs: Rows, y: Rows) -> Float[Array, "*stack targets"]:
         if self.kind == "squared":
             return row_sums((outputs - y) ** 2) / 2
-        logits, y = self.logits(outputs, y), jnp.where(self.allowed(y), y, 0)
+        allowed = self.allowed(y)
+        logits, y = self.logits(outputs, y), jnp.where(allowed, y, 0)
         logits = logits - _largest(jax.lax.stop_gradient(logits))[..., None]
-        return row_sums(y) * jnp.log(row_sums(jnp.exp(logits))) - row_sums(y * logits)
+        chosen = row_sums(y * jnp.where(allowed, logits, 0))
+        return row_sums(y) * jnp.log(row_sums(jnp.exp(logits))) - chosen
 
     def mean(self, outputs: Rows, y: Rows, mass: Float[Array, " targets"]) -> Scalar:
         """One graph's loss, which is 0 if no target has any `mass`."""

@@ -99,7 +99,7 @@ class Problem(eqx.Module):
         history = Samples(
             process, layout, pieces, times, outline.varying, chunk_size, outline.disjoint, stored
         )
-        reach = _reach(process.breakpoints, quadrature, store or costs)
+        reach = _reach(process.breakpoints, timeline.panels, store or costs)
         return Problem(process, model, history, timeline, seen, initial, reach)
 
     @property
@@ -171,10 +171,9 @@ class Problem(eqx.Module):
         )
         # A timescale that was raised after `of` must give NaN, and not pass for a shorter one.
         begun = panels.starts[jnp.searchsorted(panels.pieces, piece)] - panels.starts[first]
-        for cost in costs:
-            covered = (first == 0) | (begun >= cost.horizon)
-            ends = jnp.where(covered, timeline.panels.ends, jnp.nan)
-            timeline = eqx.tree_at(lambda line: line.panels.ends, timeline, ends)
+        covered = (first == 0) | jnp.stack([begun >= cost.horizon for cost in costs]).all()
+        ends = jnp.where(covered, timeline.panels.ends, jnp.nan)
+        timeline = eqx.tree_at(lambda line: line.panels.ends, timeline, ends)
         return dataclasses.replace(self, history=history, timeline=timeline)
 
     def batch(self, cost: Cost, t: Scalar, context: Context, *, reused: bool = False) -> Batch:

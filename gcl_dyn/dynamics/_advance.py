@@ -63,8 +63,8 @@ class Method(eqx.Module):
     def advance(self, learner: Learner, segment: Segment) -> tuple[Learner, Record]:
         term, integrator = self.term, self.integrator
         piece, start, end, saves = cast(segment, term.problem.dtype)
-        problem = term.problem.nearby(piece, *(term.costs[-1:] if self.replay else term.costs))
-        term = eqx.tree_at(lambda term: term.problem, term, problem)
+        term = term.nearby(piece, *(term.costs[-1:] if self.replay else term.costs))
+        problem = term.problem
         seen = learner.seen | problem.seen[piece]
         memory, penalty = learner.memory, learner.penalty
         if self.replay is not None and memory is not None and self.replay.condenses:

@@ -99,7 +99,7 @@ def _kept(method: Method, schedule: Schedule, saving: np.ndarray) -> np.ndarray:
     problem, total = method.term.problem, len(schedule)
     room = max(_KEPT_NUMBERS // problem.initial.size, 64)
     # A smooth path needs each segment's weights to check its quadrature.
-    if total <= room or not problem.process.outline.hold or transformed(method):
+    if total <= room or not problem.process.outline.hold or transformed():
         return np.ones(total, bool)
     return np.isin(np.arange(total), [*saving, *np.linspace(0, total - 1, room, dtype=int)])
 
@@ -134,7 +134,7 @@ def _along(
         context = replace(term.problem.context(piece), weights=weights)
 
         zero = jnp.zeros_like(start)
-        near = eqx.tree_at(lambda term: term.problem, term, term.problem.nearby(piece, term.cost))
+        near = term.nearby(piece, term.cost)
         result = integrator.adapt(near, start, end, zero, context, saves=saves, kinks=term.kinks)
         read = term.trajectory if isinstance(term.trajectory, Held) else weights
         along = jax.lax.map(lambda t: read(t), jnp.append(saves, end))

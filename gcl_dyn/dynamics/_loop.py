@@ -41,7 +41,7 @@ def traverse(
     method: Method, segments: Segment, kept: Bool[np.ndarray, " segments"], watch: Watch
 ) -> tuple[Learner, Record]:
     """Scan `advance` over the segments. The record has weights only for those that are `kept`."""
-    inside, checkpoint = transformed(method), None
+    inside, checkpoint = transformed(), None
     if watch.checkpoint is not None:
         if inside:
             raise InputError(

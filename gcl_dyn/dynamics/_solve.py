@@ -211,7 +211,7 @@ def _save_times(recipe: Recipe, save_at: Any, terms: bool) -> np.ndarray:
 
 def _first_capacity(recipe: Recipe) -> int:
     """Dense output is allocated for every step that may come, about eight states a step."""
-    if transformed(recipe):  # there will be no second try
+    if transformed():  # there will be no second try
         return recipe.integrator.max_steps
     size = sum(
         leaf.size for leaf in jax.tree.leaves(eqx.filter(recipe.model, eqx.is_inexact_array))

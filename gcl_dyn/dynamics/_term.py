@@ -1,6 +1,6 @@
 """The Diffrax term that couples a policy to the cost that it spends."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import diffrax
 import equinox as eqx
@@ -16,7 +16,7 @@ from .._errors import InputError
 from ..costs import Context, Cost, Problem, Quadrature, Vector
 from ..models import Model
 from ..policies import AbstractPolicy, Descent
-from ..processes import AbstractProcess
+from ..processes import AbstractProcess, Index
 
 
 class State(NamedTuple):
@@ -51,6 +51,10 @@ class AbstractTaskTerm(diffrax.AbstractTerm):
 
     def prod(self, vf: Any, control: Any) -> Any:
         return jax.tree.map(lambda leaf: jnp.asarray(control, leaf.dtype) * leaf, vf)
+
+    def nearby(self, piece: Index, *costs: Cost) -> Self:
+        """The same term on one piece, with only as much of the past as these costs weigh."""
+        return eqx.tree_at(lambda term: term.problem, self, self.problem.nearby(piece, *costs))
 
     def locate(self, t: Any, args: Any) -> tuple[Scalar, Context]:
         if not isinstance(args, Context):

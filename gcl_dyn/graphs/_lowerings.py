@@ -148,14 +148,16 @@ def multiply_unrolled(values: Values, x: Columns, pattern: Pattern) -> Rows:
         return reduce(jnp.add, (_gather(x, source) * factor for source, factor in terms))
 
     owners, cuts = rows[::_UNROLLED], jnp.arange(0, len(rows), _UNROLLED, dtype=starts.dtype)
-    heads = sums(starts[:-1], jnp.minimum(starts[1:], (starts[:-1] + _UNROLLED - 1) & -_UNROLLED))
+    first_cuts = jnp.minimum(starts[1:], (starts[:-1] + _UNROLLED - 1) & -_UNROLLED)
+    # An empty part would repeat another row's entry.
+    heads = jnp.where((starts[:-1] < first_cuts)[:, None, None], sums(starts[:-1], first_cuts), 0)
     return _added(heads, owners, sums(cuts, _gather(starts, owners + 1)))
 
 
 def pair_on_cpu(y: Rows, x: Columns, pattern: Pattern) -> Values:
     (stack, _, width), rows, columns = x.shape, pattern.rows, pattern.columns
     y, x = (_stack_inside(a, pattern) for a in (y, x))
-    if stack * len(rows) < _SMALL or width > min(stack, _LANES):
+    if stack * len(rows) < _SMALL or not 0 < width <= min(stack, _LANES):
         paired = pair_by_chunks(y.swapaxes(0, 1), x.swapaxes(0, 1), pattern, _CACHED)
     else:  # XLA fuses a written-out sum with its gathers; a reduction would store them all first
         parts = (_gather(y[..., k], rows) * _gather(x[..., k], columns) for k in range(width))

@@ -31,7 +31,8 @@ class Game(AbstractPolicy):
       value makes a flow stiff near a minimum.
     - `step_size`: the length of a step, in radii; by default `1 / ascent_steps`, which never
       leaves the ball. A longer step is projected back. With a `key` as well, for a random start,
-      the follower converges to a best reply.
+      the follower converges to a best reply. Where a built-in model's first layer is narrower than
+      the features, their random start lies in the directions that this layer sees.
     - `edge_move`: `"scale"` multiplies weights by `exp(u)`. `"add"` gives `max(phi + u, 0)`, which
       can create a candidate edge; it is for the discrete solver only.
     """

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import gcl_dyn as gcl
+from gcl_dyn._arrays import cast
 from gcl_dyn.costs import Problem
 from tests import dense
 
@@ -40,3 +41,11 @@ def test_the_slice_gives_the_cost_of_the_whole_past(memory, timescale, interpola
     # The problem was prepared for the shorter timescale, so it must not answer for this one.
     longer = costs_at_ends(problem, gcl.Cost(memory=memory, timescale=5 * timescale), True)
     assert np.isnan(longer[-1]).all()
+
+
+def test_the_slice_allows_for_the_rounding_of_a_single_precision_model():
+    process = dense.drifting(0, np.append(0, 5000 + 0.1 * np.arange(12)), "hold")
+    cost, model = gcl.Cost(memory="window", timescale=0.0998), cast(MODEL, "float32")
+    problem, cost = Problem.of(process, model, (cost,)), cast(cost, "float32")
+    ends = jax.vmap(lambda piece: problem.nearby(piece, cost).timeline.panels.ends)(jnp.arange(13))
+    assert ends.shape[1] < 13 and np.isfinite(ends).all()

@@ -118,6 +118,14 @@ def test_solve_under_vmap_over_topologies_equals_lone_solves():
     )
 
 
+def test_a_gradient_may_reach_the_solve_through_a_closure_alone():
+    def value(a):
+        process, still = one_vertex(lambda t: a * t, 1), gcl.Stackelberg("sgd", 1, learning_rate=0)
+        return gcl.solve(process, ZERO, gcl.Cost(memory="none"), solver=still, throw=False).value[0]
+
+    assert jax.grad(value)(2.0) == pytest.approx(2 / 3)  # L(0) = a² / 6
+
+
 def test_the_solution_tells_its_story():
     arrays = dense.random_graphs(0, 3, classes=True) | dict(test=np.arange(7) >= 4)
     process = Snapshots([0, 1, 2], **arrays)

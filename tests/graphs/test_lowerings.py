@@ -63,6 +63,16 @@ def test_a_nan_stays_in_its_row(name, ends, entry):
     assert np.argwhere(spoilt).tolist() == [[1, np.asarray(pattern.rows)[entry]]]
 
 
+@pytest.mark.parametrize("name", PRODUCTS)
+@given(ends=ENDS, column=st.integers(0, COLUMNS - 1))
+def test_a_nan_feature_reaches_only_the_rows_that_read_it(name, ends, column):
+    values, x, pattern = draw(ends, 12)
+    x[1, column] = np.nan
+    spoilt = np.isnan(PRODUCTS[name](values, x, pattern)).any(-1)
+    readers = np.unique(np.asarray(pattern.rows)[np.asarray(pattern.columns) == column])
+    assert np.argwhere(spoilt).tolist() == [[1, row] for row in readers]
+
+
 @pytest.mark.parametrize("name", PAIRS)
 @given(ends=ENDS)
 def test_pairs_equal_entries_of_the_dense_product(name, ends):
