@@ -143,7 +143,7 @@ def _painter(
 def _edges(ax: Axes, lines: Any, widths: Any, tints: Any, dashes: Any) -> LineCollection:
     """Edges that look alike are one path with gaps, since Matplotlib is slow with many paths."""
     looks = np.column_stack([np.round(widths * 20), np.round(tints * 63)]).astype(int)
-    codes = np.ravel_multi_index(looks.T, (64,) * 5)
+    codes: Any = np.ravel_multi_index(looks.T, (64,) * 5)
     order = np.argsort(codes)[(looks[:, 0] == 0).sum() :]  # without the invisible ones
     starts = np.unique(codes[order], return_index=True)[1]
     starts = np.union1d(starts, np.arange(0, len(order), _EDGES_A_PATH))
