@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gcl_dyn import InputError, experiments
+from gcl_dyn.experiments._keys import Registered
 from gcl_dyn.experiments._kinds import KINDS
 from gcl_dyn.experiments._load import PRESETS
 from tests.experiments.helpers import REFERENCE, case
@@ -132,6 +133,8 @@ def test_a_mistake_names_its_key(setting, message):
 )
 def test_every_key_refuses_a_wrong_type(table):
     for name, kind in KINDS[table].items():
+        if isinstance(kind, Registered):  # by a page of the docs, and its keys take any type
+            continue
         head = {} if name is None else dict(kind=name)
         head |= dict(path="data") if "path" in kind.keys else {}
         for key in kind.keys:
