@@ -46,7 +46,7 @@ def cora(folder, data):
     if data is None:
         arrays = words()
     else:
-        graph = gcl.datasets.read_planetoid(data / "planetoid_cora")
+        graph = gcl.datasets.read(data / "planetoid_cora")
         arrays = {name: graph.nodes[name] for name in ("x", "y", "train", "test")}
         arrays |= dict(senders=graph.senders, receivers=graph.receivers)
     return _snapshots(folder, t=[0], **arrays | dict(x=arrays["x"].toarray()))

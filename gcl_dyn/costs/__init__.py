@@ -1,7 +1,7 @@
 """The cost: losses, memory kernels, quadrature of the past, replay, and penalties."""
 
 from ._batch import Batch, Group, Moves, Parameters, Point, Scales
-from ._checks import check_process, first_outputs
+from ._checks import first_outputs
 from ._condensed import CaT, Centres
 from ._cost import Cost, Timeline
 from ._losses import Loss
@@ -47,7 +47,6 @@ __all__ = [
     "Timeline",
     "Vector",
     "Weights",
-    "check_process",
     "first_outputs",
     "gauss",
     "lagrange",

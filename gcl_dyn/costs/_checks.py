@@ -12,7 +12,7 @@ from .._arrays import traced
 from .._errors import InputError
 from ..graphs import FIELDS, Frame, dense
 from ..models import AbstractConvolution, Model, call
-from ..processes import AbstractProcess
+from ..processes import AbstractProcess, checked_process
 from ._cost import Cost
 from ._quadrature import Quadrature
 
@@ -54,14 +54,9 @@ def first_outputs(process: AbstractProcess, model: Model) -> tuple[Frame, Any]:
     return eqx.filter_eval_shape(_first_outputs, process, model)
 
 
-def check_process(process: Any) -> None:
-    if not isinstance(process, AbstractProcess):
-        raise InputError(f"process must come from gcl_dyn.processes; got {type(process).__name__}.")
-
-
 def check_parts(process: Any, model: Any, costs: tuple[Any, ...]) -> Frame:
     """Check that the parts fit, by their shapes. Returns the shapes of a frame."""
-    check_process(process)
+    checked_process(process)
     parameters = jax.tree.leaves(eqx.filter(model, eqx.is_inexact_array))
     if not callable(model) or not parameters:
         raise InputError("model must be an eqx.Module with weights that can be called on a graph.")

@@ -6,10 +6,10 @@ import equinox as eqx
 
 from .. import metrics
 from .._errors import InputError, count
-from ..costs import AbstractPenalty, AbstractReplay, Cost, check_process, subdivide
+from ..costs import AbstractPenalty, AbstractReplay, Cost, subdivide
 from ..models import Model, dropouts
 from ..policies import AbstractPolicy, Optimal
-from ..processes import AbstractProcess
+from ..processes import AbstractProcess, checked_process
 from ._integrator import Integrator
 from ._schedule import Schedule
 from ._trajectory import AbstractTrajectory, Held
@@ -32,7 +32,7 @@ class Recipe(eqx.Module):
     @staticmethod
     def of(process: Any, *, steps: int | None, metric: str | None, **parts: Any) -> "Recipe":
         """`parts` are the other fields, apart from the schedule."""
-        check_process(process)
+        checked_process(process)
         remembers = parts["replay"] is not None or parts["penalty"] is not None
         each = process.outline.steps if parts["integrator"].discrete or remembers else 1
         each = each if steps is None else count("steps", steps)
