@@ -28,7 +28,7 @@ def task_scores(
     if process.pieces > MOST_TASKS and not (process.outline.disjoint and whole):
         kind, axes = "final_performance", ("task",)
     elif "test" in splits:
-        return solution.task_scores()
+        return solution.performances()
     else:
         kind, axes = "performance", ("after_task", "task")
     return {

@@ -128,18 +128,19 @@ class Solution(eqx.Module):
         tasks = np.arange(self.recipe.process.pieces)
         return self._scores(tasks[-1:], tasks[None], metric)[choice("split", split, self.scores)][0]
 
-    def forecast(self, split: str = "train", metric: str | None = None) -> Float[Any, " tasks"]:
-        """The score on each task just before learning it.
+    def forecast(self, split: str | None = None, metric: str | None = None) -> Float[Any, " tasks"]:
+        """The score on each task just before learning it, by default on test data if there are any.
 
-        No label of the task has been used by then, so even its training split is a fair test.
+        The training split is a fair test only if each task brings new labels, as links do.
         """
+        split = split or ("test" if "test" in self.scores else "train")
         if not self.forecasts:
             raise InputError("A forecast needs a path that holds, and a policy that learns.")
         tasks = np.arange(self.recipe.process.pieces)
         found = self._scores(tasks - 1, tasks[:, None], metric)
         return found[choice("split", split, self.scores)][:, 0]
 
-    def task_scores(self) -> dict[str, tuple[tuple[str, ...], Any]]:
+    def performances(self) -> dict[str, tuple[tuple[str, ...], Any]]:
         """The performance matrices and the untrained scores, each with the names of its axes."""
         matrices = self._matrices()
         found = {
@@ -194,7 +195,7 @@ class Solution(eqx.Module):
         }
         variables["breakpoints"] = "breakpoint", clock.origin + process.breakpoints
         if self.has_tasks:
-            variables |= self.task_scores()
+            variables |= self.performances()
         attributes = dict(
             policy=self.name, metric=self.metric, time_unit=clock.unit, side=self.recipe.side
         )

@@ -160,6 +160,14 @@ class AbstractProcess(eqx.Module):
         check_time("t", t, self.outline.breakpoints, self.outline.clock.origin)
         return _graph(self, jnp.asarray(t, float))
 
+    def __str__(self) -> str:
+        topology, kind = self.topology, "classes" if self.outline.classes else "targets"
+        return (
+            f"{type(self).__name__} from t = {self.t0:g} to {self.t1:g}: pieces {self.pieces:,}, "
+            f"vertices {topology.vertices:,}, candidate edges {topology.edges:,}, "
+            f"features {self.features:,}, {kind} {self.outputs:,}"
+        )
+
 
 def progress(process: AbstractProcess, piece: Index, t: Scalar) -> Scalar:
     """The share of a piece that has passed at time `t`."""
