@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# Not yet 3.15, for which h5py has no build.
+PYTHON ?= python$(shell cat .python-version)
 # For `make device`: cuda or tpu. Left empty, it uses the JAX that is installed.
 ACCELERATOR ?=
 VENV := .venv

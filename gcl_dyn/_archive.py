@@ -16,7 +16,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ._arrays import Tree
 from ._errors import InputError
 from ._files import FORMAT_VERSION, check_format
 
@@ -31,7 +30,7 @@ class ArchiveError(InputError):
     """A saved file is damaged, or does not fit what it was to restore."""
 
 
-def to_host(tree: Tree) -> Tree:
+def to_host[Tree](tree: Tree) -> Tree:
     """The tree with NumPy arrays. A random key becomes its bits."""
 
     def plain(leaf: Any) -> Any:
@@ -46,7 +45,7 @@ def to_arrays(tree: Any) -> Arrays:
     return {jax.tree_util.keystr(path): np.asarray(leaf) for path, leaf in leaves}
 
 
-def from_arrays(like: Tree, arrays: Arrays, source: Any, *, stacked: bool = False) -> Tree:
+def from_arrays[Tree](like: Tree, arrays: Arrays, source: Any, *, stacked: bool = False) -> Tree:
     """`like` with these arrays, on the device. If `stacked`, their first axes may be any length."""
     wanted = to_arrays(like)
     for name in sorted(wanted.keys() | arrays.keys()):
@@ -90,7 +89,7 @@ def unpack(file: Path) -> tuple[Arrays, dict[str, Any]]:
             # Reading a member whole, before NumPy sees any of it, tests its checksum.
             members = ((name, archive.read(f"{name}.npy")) for name in header.pop("arrays"))
             return {name: np.load(io.BytesIO(member)) for name, member in members}, header
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from None

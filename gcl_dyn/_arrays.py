@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -13,7 +13,6 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from ._errors import InputError, number
 
-Tree = TypeVar("Tree")
 Scalar = Float[Array, ""]
 
 with jax.ensure_compile_time_eval():
@@ -49,7 +48,7 @@ def to_device(array: Any) -> Any:
     return jax.device_put(array)
 
 
-def cast(tree: Tree, dtype: Any) -> Tree:
+def cast[Tree](tree: Tree, dtype: Any) -> Tree:
     """Give every floating leaf one precision."""
 
     def convert(leaf: Any) -> Any:
@@ -58,7 +57,7 @@ def cast(tree: Tree, dtype: Any) -> Tree:
     return jax.tree.map(convert, tree)
 
 
-def take(tree: Tree, index: Any) -> Tree:
+def take[Tree](tree: Tree, index: Any) -> Tree:
     """Index the leading axis of every array."""
     return jax.tree.map(lambda leaf: leaf[index] if eqx.is_array(leaf) else leaf, tree)
 
@@ -68,7 +67,7 @@ def nbytes(tree: Any) -> int:
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
-def add(first: Tree, second: Tree, scale: Any = 1) -> Tree:
+def add[Tree](first: Tree, second: Tree, scale: Any = 1) -> Tree:
     return jax.tree.map(lambda a, b: a + scale * b, first, second)
 
 

@@ -60,11 +60,11 @@ class _Written(NamedTuple):
     rows: Any
 
     @staticmethod
-    def empty(row: Any, capacity: int) -> "_Written":
+    def empty(row: Any, capacity: int) -> _Written:
         rows = jax.tree.map(lambda a: jnp.full((capacity, *a.shape), jnp.inf, a.dtype), row)
         return _Written(jnp.int32(0), rows)
 
-    def append(self, row: Any, wanted: Any = True) -> "_Written":
+    def append(self, row: Any, wanted: Any = True) -> _Written:
         """Only within a `while_loop` that has `rows` among its buffers."""
         rows = jax.tree.map(lambda a, to: to.at[self.size].set(a, pred=wanted), row, self.rows)
         return _Written(self.size + wanted, rows)

@@ -72,7 +72,7 @@ def reciprocal_rank(scores, true):
 
 
 def mrr(outputs, labels, weights):
-    return mean(list(map(reciprocal_rank, outputs, labels)), weights)
+    return mean(list(map(reciprocal_rank, outputs, labels, strict=True)), weights)
 
 
 DEFINITIONS = {

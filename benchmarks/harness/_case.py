@@ -57,7 +57,7 @@ class Work(NamedTuple):
     run: Callable[[], Any]
     answer: Callable[[Any], dict] = dict
     steps: int = 1
-    sample: "Work | None" = None
+    sample: Work | None = None
     given: Callable[[], dict] = dict
     command: list | None = None
     written: Callable[[str], dict] | None = None

@@ -54,7 +54,7 @@ class Worker(contextlib.AbstractContextManager):
                 raise Failure("over the time limit")
             error, result = self.pipe.recv()
             self.process.suspend()
-        except (EOFError, OSError, psutil.NoSuchProcess):
+        except EOFError, OSError, psutil.NoSuchProcess:
             raise Failure("the process died, perhaps for want of memory") from None
         if error:
             raise Failure(error)

@@ -28,7 +28,7 @@ class _Slot(NamedTuple):
     generator: Any
 
     @staticmethod
-    def of(array: Any) -> "_Slot":
+    def of(array: Any) -> _Slot:
         return _Slot(array.shape, array.dtype, _keyed(array) and jax.random.key_impl(array))
 
     def filled(self, array: jax.Array) -> jax.Array:
@@ -42,7 +42,7 @@ class Form(NamedTuple):
     leaves: tuple[Any, ...]
 
     @staticmethod
-    def of(tree: Any) -> "Form":
+    def of(tree: Any) -> Form:
         leaves, structure = jax.tree.flatten(tree)
         return Form(structure, tuple(_Slot.of(a) if eqx.is_array(a) else a for a in leaves))
 

@@ -53,7 +53,7 @@ class Position(eqx.Module):
     piece: Index
 
     @staticmethod
-    def of(process: AbstractProcess, model: Model, cost: Cost, game: Game, t: Any) -> "Position":
+    def of(process: AbstractProcess, model: Model, cost: Cost, game: Game, t: Any) -> Position:
         if not isinstance(game, Game):
             raise InputError(f"game must be a gcl_dyn.Game; got {type(game).__name__}.")
         term = GCLTerm(process, model, cost, game)

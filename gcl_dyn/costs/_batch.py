@@ -39,7 +39,7 @@ class Scales(NamedTuple):
     labels: Scalar
 
     @staticmethod
-    def of(frame: Frame, layout: Layout) -> "Scales":
+    def of(frame: Frame, layout: Layout) -> Scales:
         squares, inputs = squared_rows(frame.x), layout.feature_rows
         if inputs is None and layout.blocks is not None:
             inputs = layout.blocks.inputs
@@ -99,10 +99,10 @@ class Group(eqx.Module):
 
         return self.sweep(model, total, jnp.zeros_like(self.samples.chunk(model, 0).share[0]))
 
-    def emphasised(self, factor: Float[Array, "*targets"]) -> "Group":
+    def emphasised(self, factor: Float[Array, "*targets"]) -> Group:
         return replace(self, emphasis=factor if self.emphasis is None else factor * self.emphasis)
 
-    def noisy(self, key: PRNGKeyArray) -> "Group":
+    def noisy(self, key: PRNGKeyArray) -> Group:
         if self.noise is None:
             return self
         samples = self.samples
@@ -211,13 +211,13 @@ class Batch(eqx.Module):
         zero = jax.tree.map(jnp.zeros_like, (self.ridge, free))
         return group.sweep(self.model(arguments[0]), partial(jax.value_and_grad(value), free), zero)
 
-    def noisy(self, key: PRNGKeyArray) -> "Batch":
+    def noisy(self, key: PRNGKeyArray) -> Batch:
         """With one draw of the model's dropout and of a memory's noise, which all passes share."""
         groups = tuple(group.noisy(stream(key, "noise")) for group in self.groups)
         skeleton = with_dropout(self.skeleton, stream(key, "dropout"))
         return replace(self, groups=groups, skeleton=skeleton)
 
-    def augmented(self, transform: Augmentation, key: PRNGKeyArray) -> "Batch":
+    def augmented(self, transform: Augmentation, key: PRNGKeyArray) -> Batch:
         groups = (
             replace(group, samples=group.samples.augmented(transform, jax.random.fold_in(key, i)))
             for i, group in enumerate(self.groups)

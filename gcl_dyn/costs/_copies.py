@@ -30,7 +30,7 @@ class TreeCopies(eqx.Module):
         hops: int,
         fanout: tuple[int, ...],
         key: PRNGKeyArray,
-    ) -> "TreeCopies":
+    ) -> TreeCopies:
         """The copies hold rows of `Â^hops x`."""
         frame, topology = scene.frame, scene.topology
         neighbours = Neighbours(topology, topology.weights(frame.phi, frame.present)[None])
@@ -39,7 +39,7 @@ class TreeCopies(eqx.Module):
         return TreeCopies(x, trees.phi, edge_x, fanout, topology.level)
 
     @staticmethod
-    def made_up(x: Float[Array, "targets features"], edge_features: int) -> "TreeCopies":
+    def made_up(x: Float[Array, "targets features"], edge_features: int) -> TreeCopies:
         """Vertices without edges."""
         edges = jnp.zeros((len(x), 0, 1 + edge_features), x.dtype)
         return TreeCopies(x[:, None], edges[..., 0], edges[..., 1:], (), "vertex")
@@ -61,7 +61,7 @@ class GraphCopies(eqx.Module):
     sizes: tuple[Sizes, Sizes]
 
     @staticmethod
-    def of(scene: Scene, targets: Int[Array, " targets"]) -> "GraphCopies":
+    def of(scene: Scene, targets: Int[Array, " targets"]) -> GraphCopies:
         frame, topology = scene.frame, scene.topology
         graphs: Any = topology.targets
         runs = Runs.of(graphs.n_node, targets), Runs.of(graphs.n_edge, targets)

@@ -33,7 +33,7 @@ class Rows(eqx.Module):
     end: Float[Array, "*rows"]
     priority: Float[Array, "*rows"]
 
-    def flat(self) -> "Rows":
+    def flat(self) -> Rows:
         return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), self)
 
 
@@ -91,7 +91,7 @@ class Memory(eqx.Module):
         rows, weights = _joined((rows, weights), (fresh, today * fresh.share), 0)
         return replace(rows.copies.group(model, rows.y, weights), noise=self.today.residuals)
 
-    def absorbed(self, offer: Offer) -> "Memory":
+    def absorbed(self, offer: Offer) -> Memory:
         slots, lasted = self.rows.share.shape[1], (offer.rows.end - offer.rows.start)[0, 0]
         both = _joined(take(self.rows, offer.strata), offer.rows, 1)
         priority, kept = jax.lax.top_k(both.priority, slots + 1)

@@ -12,7 +12,6 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float
 
 from .._arrays import Scalar, cast, traced
-from .._compiled import compiled
 from .._errors import InputError
 from ..graphs import Frame, SparseMatrix
 from ..models import AbstractConvolution, Model, dropouts
@@ -48,7 +47,7 @@ class Context(eqx.Module):
     penalty: tuple[AbstractPenalty, Any] | None = None
 
     @property
-    def true_past(self) -> "Context":
+    def true_past(self) -> Context:
         return Context(self.piece, self.seen)
 
 
@@ -77,7 +76,7 @@ class Problem(eqx.Module):
         *,
         store: tuple[Cost, ...] | None = None,
         prune: bool = True,
-    ) -> "Problem":
+    ) -> Problem:
         """Check that the parts fit, and prepare the past if a cost (in `store`) looks back."""
         frame = check_parts(process, model, costs)
         pattern = _sparse_pattern(process) if isinstance(frame.x, SparseMatrix) else None
@@ -145,7 +144,7 @@ class Problem(eqx.Module):
         process, loss = self.process, self.loss(cost, context.seen)
         return Scene(self.model_with(weights), frame, process.topology, loss, process.outline)
 
-    def nearby(self, piece: Index, *costs: Cost) -> "Problem":
+    def nearby(self, piece: Index, *costs: Cost) -> Problem:
         """Only the panels that these costs weigh on a piece, so that its work ignores the rest."""
         panels, history = self.timeline.panels, self.history
         total, nodes = len(panels.starts), panels.nodes
@@ -212,7 +211,7 @@ class Problem(eqx.Module):
         return group.losses(self.model_with(weights), loss).reshape(wanted.shape)
 
 
-@compiled
+@eqx.filter_jit
 def _prepare(
     process: AbstractProcess, model: Model, layout: Layout, quadrature: Quadrature, store: bool
 ) -> tuple:

@@ -52,7 +52,7 @@ class Quadrature(eqx.Module):
     widest: int | None = eqx.field(static=True, default=None)
 
     @staticmethod
-    def of(process: AbstractProcess, nodes: int = 16, panels: int = 1) -> "Quadrature":
+    def of(process: AbstractProcess, nodes: int = 16, panels: int = 1) -> Quadrature:
         """Equal panels on each piece. A path that holds needs one node a piece, and gets that."""
         nodes, panels = count("nodes", nodes, 3), count("panels", panels)
         if process.outline.hold:
@@ -61,12 +61,12 @@ class Quadrature(eqx.Module):
         return Quadrature.between(cuts, np.arange(process.pieces).repeat(panels), nodes)
 
     @staticmethod
-    def between(cuts: np.ndarray, pieces: np.ndarray, nodes: int) -> "Quadrature":
+    def between(cuts: np.ndarray, pieces: np.ndarray, nodes: int) -> Quadrature:
         widest = int(np.unique(pieces, return_counts=True)[1].max())
         starts, ends, numbers = map(to_device, (cuts[:-1], cuts[1:], pieces.astype(np.int32)))
         return Quadrature(starts, ends, numbers, nodes, widest)
 
-    def bisect(self, panels: Bool[np.ndarray, " panels"]) -> "Quadrature":
+    def bisect(self, panels: Bool[np.ndarray, " panels"]) -> Quadrature:
         starts, ends = np.asarray(self.starts), np.asarray(self.ends)
         cuts = np.sort(np.concatenate([starts, ends[-1:], ((starts + ends) / 2)[panels]]))
         return Quadrature.between(cuts, np.asarray(self.pieces).repeat(1 + panels), self.nodes)

@@ -54,7 +54,7 @@ class Samples(eqx.Module):
     augment: tuple[Augmentation, PRNGKeyArray] | None = None
 
     @staticmethod
-    def one(path: Path, layout: Layout, piece: Index, t: Scalar) -> "Samples":
+    def one(path: Path, layout: Layout, piece: Index, t: Scalar) -> Samples:
         return Samples(path, layout, piece[None], t[None], (), 1)
 
     @property
@@ -78,7 +78,7 @@ class Samples(eqx.Module):
         fields = self.fields(select(self.pieces), select(self.times))
         return self.layout.stack(model, fields, hoist=False, disjoint=self.disjoint)
 
-    def store(self, model: Model, given: dict[str, Array] | None = None) -> "Samples":
+    def store(self, model: Model, given: dict[str, Array] | None = None) -> Samples:
         """Prepare every graph now. Stacked fields that are `given` replace the path's."""
         fields = self.fields(self.pieces, self.times) | (given or {})
         stored = self.layout.stack(model, fields, hoist=True, disjoint=self.disjoint)
@@ -103,7 +103,7 @@ class Samples(eqx.Module):
             name: stacked[name] if name in self.varying else first[name][None] for name in FIELDS
         }
 
-    def augmented(self, transform: Augmentation, key: PRNGKeyArray) -> "Samples":
+    def augmented(self, transform: Augmentation, key: PRNGKeyArray) -> Samples:
         """One draw of the transform, shared by all the graphs."""
         varying = self.varying + transform.changes * bool(self.varying)
         disjoint = self.disjoint and "present" not in transform.changes

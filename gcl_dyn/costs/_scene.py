@@ -27,7 +27,7 @@ class Scene(eqx.Module):
     def parameters(self) -> Parameters:
         return eqx.filter(self.model, eqx.is_inexact_array)
 
-    def at(self, parameters: Parameters) -> "Scene":
+    def at(self, parameters: Parameters) -> Scene:
         return replace(self, model=eqx.combine(parameters, self.model))
 
     def share(self, split: str = "train") -> Float[Array, " targets"]:
@@ -41,7 +41,7 @@ class Scene(eqx.Module):
     def task_loss(self) -> Scalar:
         return self.loss.mean(self.outputs(), self.frame.y, self.frame.mass(self.topology))
 
-    def propagated(self, hops: int) -> "Propagated":
+    def propagated(self, hops: int) -> Propagated:
         adjacency = self.topology.adjacency(self.frame.phi, self.frame.present)
         return Propagated(self.frame.x, (adjacency,) * hops)
 

@@ -27,7 +27,7 @@ class Move(eqx.Module):
     edge_x: Float[Array, "edges edge_features"] | None = None
     additive: bool = eqx.field(static=True, default=False)
 
-    def joined(self, *others: "Move") -> "Move":
+    def joined(self, *others: Move) -> Move:
         """One move that makes all of these, which each displace something else."""
         moves = (self, *others)
         parts = eqx.combine(*((move.features, move.phi, move.edge_x) for move in moves))
@@ -63,11 +63,11 @@ class Layout(eqx.Module):
     feature_rows: Int[Array, " inputs"] | None = None
 
     @staticmethod
-    def whole(topology: Topology, x: Features) -> "Layout":
+    def whole(topology: Topology, x: Features) -> Layout:
         return Layout(topology, feature_pattern=x.pattern if isinstance(x, SparseMatrix) else None)
 
     @staticmethod
-    def pruned(process: AbstractProcess, model: Model, pattern: Pattern | None) -> "Layout":
+    def pruned(process: AbstractProcess, model: Model, pattern: Pattern | None) -> Layout:
         """Only the receptive field of the training targets, where the host can see that it pays."""
         topology = process.topology
         whole = Layout(topology, feature_pattern=pattern)

@@ -62,4 +62,4 @@ def _assemble(read: Callable[[str], Any]) -> jraph.GraphsTuple:
     vertex, training = np.arange(vertices), len(read("y"))
     validation = (vertex >= training) & (vertex < min(training + _VALIDATION_SIZE, len(known)))
     masks = dict(train=vertex < training, validation=validation, test=np.isin(vertex, held_out))
-    return static_graph(vertices, edges.T, x, y, directed=True, **masks)
+    return static_graph(int(vertices), edges.T, x, y, directed=True, **masks)

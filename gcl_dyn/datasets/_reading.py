@@ -11,7 +11,7 @@ from .._errors import InputError
 def reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except UnicodeError:
         raise InputError(

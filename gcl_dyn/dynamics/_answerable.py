@@ -1,12 +1,12 @@
 """When the terms of the GCL ODE do not exist."""
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
 from .._arrays import Scalar, traced
-from .._compiled import compiled
 from ..costs import Cost, Problem, Vector, gauss
 from ..models import AbstractConvolution
 from ._recipe import Recipe
@@ -40,7 +40,7 @@ def why_no_terms(problem: Problem, cost: Cost, recipe: Recipe) -> str | None:
     return None
 
 
-@compiled
+@eqx.filter_jit
 def _labels_vanish(problem: Problem) -> Bool[Array, " pieces"]:
     def on(piece: Array) -> Array:
         def mass(t: Scalar) -> Scalar:
@@ -53,7 +53,7 @@ def _labels_vanish(problem: Problem) -> Bool[Array, " pieces"]:
     return jax.lax.map(on, jnp.arange(problem.process.pieces, dtype="int32"))
 
 
-@compiled
+@eqx.filter_jit
 def _gradient_breaks(problem: Problem, cost: Cost) -> Array:
     """Along a line, a smooth loss and its gradient are the integrals of their derivatives."""
     piece = problem.timeline.panels.pieces[jnp.argmax(problem.timeline.labelled)]

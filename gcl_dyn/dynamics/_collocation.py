@@ -12,7 +12,6 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float
 
 from .._arrays import Scalar, cast, traced
-from .._compiled import compiled
 from .._errors import require_memory
 from ..costs import Cost, Problem, Quadrature, Vector, gauss, lagrange, subdivide
 from ..policies import Optimal
@@ -65,7 +64,7 @@ def optimise(
         pieces, refinements = pieces.repeat(1 + coarse), refinements + 1
 
 
-@compiled
+@eqx.filter_jit
 def _optimise(
     problem: Problem,
     cost: Cost,

@@ -69,7 +69,7 @@ class CostateTerm(AbstractTaskTerm):
         resolution: Any = None,
         fields: tuple[str, ...] | None = None,
         replayed: bool = False,
-    ) -> "CostateTerm":
+    ) -> CostateTerm:
         process, history = problem.process, problem.history
         layout = history.layout
         if fields is not None:  # a vertex that the loss does not read still has a costate

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._arrays import cast, transformed
-from .._compiled import compiled
 from ..costs import Cost, Problem, Quadrature
 from ..policies import AbstractPolicy, Optimal
 from ._advance import Learner, Method, Record
@@ -124,7 +123,7 @@ def along(
     return Course(term, schedule, record, index, kept, outcome, term.trajectory, best)
 
 
-@compiled
+@eqx.filter_jit
 def _along(
     term: ValueTerm, integrator: Integrator, segments: Segment, earlier: Outcome | None
 ) -> tuple[Record, Outcome]:

@@ -61,15 +61,15 @@ class Outcome(NamedTuple):
     time: Scalar
 
     @staticmethod
-    def of(failed: Any, status: Any, time: Any) -> "Outcome":
+    def of(failed: Any, status: Any, time: Any) -> Outcome:
         return Outcome(jnp.where(failed, status, 0).astype("int32"), time)
 
-    def first(self) -> "Outcome":
+    def first(self) -> Outcome:
         """The first failure in a stack of outcomes."""
         index = jnp.argmax(self.status != 0)
         return Outcome(self.status[index], self.time[index])
 
-    def then(self, later: "Outcome") -> "Outcome":
+    def then(self, later: Outcome) -> Outcome:
         """This failure, or else the other outcome."""
         return jax.tree.map(lambda a, b: jnp.where(self.status != 0, a, b), self, later)
 
@@ -103,7 +103,7 @@ class Integrator(eqx.Module):
     @staticmethod
     def of(
         solver: Any, rtol: float, atol: float, max_steps: int, fixed: bool, adjoint: Any = None
-    ) -> "Integrator":
+    ) -> Integrator:
         solver = diffrax.Tsit5() if solver is None else solver
         if not isinstance(solver, diffrax.AbstractSolver):
             raise InputError(f"solver must be a Diffrax solver, such as Tsit5(); got {solver!r}.")
@@ -131,7 +131,7 @@ class Integrator(eqx.Module):
     def discrete(self) -> bool:
         return isinstance(self.solver, Stackelberg)
 
-    def explicit(self) -> "Integrator":
+    def explicit(self) -> Integrator:
         """The same tolerances, for an integral that is not the policy's flow."""
         return Integrator(
             diffrax.Tsit5(), self.rtol, self.atol, self.adjoint, self.max_steps, False

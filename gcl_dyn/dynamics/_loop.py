@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,8 +14,7 @@ from jaxtyping import Bool, Int
 from tqdm.auto import tqdm
 
 from .._archive import from_arrays, to_arrays, to_host
-from .._arrays import Tree, take, transformed
-from .._compiled import compiled
+from .._arrays import take, transformed
 from .._errors import InputError
 from ._advance import Learner, Method, Record
 from ._checkpoint import Checkpoint, joined
@@ -89,17 +89,17 @@ def _in_chunks(
     return learner, from_arrays(blank, joined(records), "The checkpoint", stacked=True)
 
 
-@compiled
+@eqx.filter_jit
 def _scan(method: Method, segments: Segment) -> tuple[Learner, Record]:
     return jax.lax.scan(lambda *both: method.advance(*both), method.learner(), segments)
 
 
-@compiled
+@eqx.filter_jit
 def _fresh(method: Method) -> Learner:
     return _firm(method.learner())
 
 
-@compiled
+@eqx.filter_jit
 def _chunk(
     method: Method, learner: Learner, segments: Segment, span: Int[np.ndarray, " 2"]
 ) -> tuple[Learner, Record]:
@@ -122,7 +122,7 @@ def _chunk(
     return jax.lax.fori_loop(jnp.zeros_like(size), size, step, (learner, blank))
 
 
-def _firm(tree: Tree) -> Tree:
+def _firm[Tree](tree: Tree) -> Tree:
     """Without weak types, which a file does not keep."""
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), tree)
 

@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from .._arrays import Scalar, take
-from .._compiled import compiled
 from ..costs import Cost, Problem
 from ._advance import Record
 from ._course import Course
@@ -60,7 +60,7 @@ def measure(recipe: Recipe, course: Course, saves: np.ndarray) -> Measured:
     )
 
 
-@compiled
+@eqx.filter_jit
 def _measure(
     problem: Problem,
     cost: Cost,

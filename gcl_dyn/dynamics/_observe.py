@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +10,6 @@ from jaxtyping import Array, Bool, Float, Int
 
 from .. import metrics
 from .._arrays import Scalar, cast
-from .._compiled import compiled
 from ..costs import Cost, Loss, Problem, Quadrature, Vector
 from ..graphs import Frame
 from ..models import AbstractConvolution
@@ -77,7 +77,7 @@ def scores(
     return dict(zip(splits, found, strict=True))
 
 
-@compiled
+@eqx.filter_jit
 def score_tasks(
     problem: Problem,
     weights: Float[Array, "segments parameters"],

@@ -14,7 +14,6 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from .._archive import Arrays, from_arrays, pack, to_arrays, unpack
-from .._compiled import compiled
 from .._errors import InputError
 from .._files import write
 from ..costs import (
@@ -230,7 +229,7 @@ class Online:
         if y.ndim == 1:
             classes = np.append(classes, np.setdiff1d(y[masks["train"] > 0], classes))
             y = y[:, None] == classes
-        return np.where(np.any(list(masks.values()), 0)[:, None], y, 0), masks, classes
+        return np.where(sum(masks.values(), np.zeros(len(y)))[:, None] > 0, y, 0), masks, classes
 
     def _state(self) -> Arrays:
         if isinstance(self._learner, Learner):
@@ -253,7 +252,7 @@ def _grown(fresh: Any, old: Arrays) -> Any:
         if (
             new is not None
             and new.ndim == array.ndim
-            and all(map(int.__ge__, new.shape, array.shape))
+            and all(map(int.__ge__, new.shape, array.shape, strict=True))
         ):
             new[tuple(map(slice, array.shape))] = array
         else:
@@ -272,7 +271,7 @@ def _unlabelled(data: Any) -> Any:
     ]
 
 
-@compiled
+@eqx.filter_jit
 def _outputs(model: Model, process: Padded) -> Float[Array, "targets outputs"]:
     return outputs_on(model, process.topology, process.whole)
 
@@ -281,7 +280,7 @@ def _width(model: Model, process: Padded) -> int:
     return first_outputs(process, model)[1].shape[-1]
 
 
-@compiled
+@eqx.filter_jit
 def _learn(method: Method, learner: Learner) -> tuple[Learner, Model]:
     segment = Segment(jnp.int32(0), jnp.zeros(()), jnp.ones(()), jnp.ones(1))
     learner = method.advance(learner, segment)[0]

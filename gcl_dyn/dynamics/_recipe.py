@@ -30,7 +30,7 @@ class Recipe(eqx.Module):
     metric: str = eqx.field(static=True)
 
     @staticmethod
-    def of(process: Any, *, steps: int | None, metric: str | None, **parts: Any) -> "Recipe":
+    def of(process: Any, *, steps: int | None, metric: str | None, **parts: Any) -> Recipe:
         """`parts` are the other fields, apart from the schedule."""
         checked_process(process)
         remembers = parts["replay"] is not None or parts["penalty"] is not None

@@ -4,12 +4,12 @@ import dataclasses
 import math
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from .._compiled import compiled
 from ..costs import Cost, Problem, Quadrature, Vector
 from ..processes import AbstractProcess
 from ._integrator import Integrator
@@ -75,7 +75,7 @@ def refine(
         panels = panels.bisect(split)
 
 
-@compiled
+@eqx.filter_jit
 def _probe(
     problem: Problem, cost: Cost, integrator: Integrator, panel: Quadrature, weights: Vector
 ) -> Array:

@@ -12,7 +12,6 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from .._arrays import Scalar, cast, divide
-from .._compiled import compiled
 from ..costs import Cost, Problem, Timeline, Vector
 from ..policies import Optimal
 from ..processes import Index
@@ -34,7 +33,7 @@ class Quadratic(eqx.Module):
     cost: Cost
 
     @staticmethod
-    def of(problem: Problem, cost: Cost) -> "Quadratic":
+    def of(problem: Problem, cost: Cost) -> Quadratic:
         model: Any = problem.model
         history = replace(problem.history, chunk_size=len(problem.history.times))
         stack = history.chunk(model, 0)
@@ -105,7 +104,7 @@ def exact(
     return _minimise(problem, cost, schedule.pieces[schedule.holding(times)], times)
 
 
-@compiled
+@eqx.filter_jit
 def _minimise(problem: Problem, cost: Cost, pieces: Any, times: Any) -> tuple[Minimisers, Outcome]:
     quadratic, times = Quadratic.of(problem, cost), times.astype(problem.dtype)
     singular = jax.lax.map(lambda at: quadratic.singular(*at), (pieces, times))
@@ -113,7 +112,7 @@ def _minimise(problem: Problem, cost: Cost, pieces: Any, times: Any) -> tuple[Mi
     return Minimisers(problem.process.outline.breakpoints, quadratic), outcome
 
 
-@compiled
+@eqx.filter_jit
 def _regulate(
     problem: Problem,
     cost: Cost,

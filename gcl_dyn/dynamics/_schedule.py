@@ -28,7 +28,7 @@ class Schedule:
     breakpoints: tuple[float, ...]
 
     @staticmethod
-    def of(process: AbstractProcess, times: Any = ()) -> "Schedule":
+    def of(process: AbstractProcess, times: Any = ()) -> Schedule:
         """The process's pieces, cut further at `times`."""
         times = np.asarray(times, float)
         times = times[(times > process.t0) & (times < process.t1)]

@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 import diffrax
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from .._arrays import Scalar, cast, take
-from .._compiled import compiled
 from ..costs import Cost, Problem, Vector
 from ..graphs import SOURCES
 from ._integrator import PRECISION, Integrator, Outcome
@@ -41,7 +41,7 @@ def shifts(solution: Solution) -> dict[str, np.ndarray]:
     return series | {f"shifted_{part}": totals[:, i] for i, part in enumerate(PARTS)}
 
 
-@compiled
+@eqx.filter_jit
 def _shifts(
     problem: Problem,
     cost: Cost,

@@ -183,7 +183,7 @@ class Solution(eqx.Module):
         process = self.recipe.process
         return process.outline.hold and "test" in self.scores and process.pieces <= MOST_TASKS
 
-    def to_xarray(self, **more: Any) -> "xarray.Dataset":
+    def to_xarray(self, **more: Any) -> "xarray.Dataset":  # Equinox would evaluate it
         """All series along `t`, in the data's own time, with any `more` that is given by name."""
         import xarray  # slow to import, and a solve does not need it
 

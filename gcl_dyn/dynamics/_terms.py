@@ -13,7 +13,6 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from .._arrays import Scalar, add, cast, take, traced
-from .._compiled import compiled
 from .._errors import InputError, require_memory
 from ..costs import Context
 from ..graphs import SOURCES
@@ -71,7 +70,7 @@ def backward_pass(
     )
 
 
-@compiled
+@eqx.filter_jit
 def _backward(
     course: Course,
     channels: tuple,

@@ -1,7 +1,6 @@
 """Keeping hosts in step while only the first one touches the disk."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import msgspec
@@ -10,10 +9,8 @@ from jax.experimental import multihost_utils
 
 from .._errors import InputError
 
-Value = TypeVar("Value")
 
-
-def on_first_host(action: Callable[[], Value]) -> Value:
+def on_first_host[Value](action: Callable[[], Value]) -> Value:
     """Every host gets the action's value, which must be plain data, or else its `InputError`."""
     if jax.process_count() == 1:
         return action()

@@ -21,7 +21,9 @@ def summaries(result: xarray.Dataset) -> dict[str, np.ndarray]:
             summary.__name__: np.array([summary(matrix) for matrix in matrices])
             for summary in (*averages, metrics.anytime_performance)
         }
-        transfer = map(metrics.forward_transfer, matrices, result.untrained_performance.values)
+        transfer = map(
+            metrics.forward_transfer, matrices, result.untrained_performance.values, strict=True
+        )
         return found | dict(forward_transfer=np.array(list(transfer)))
     if "final_performance" in result:
         return dict(average_performance=_mean(result.final_performance, "task"))

@@ -49,7 +49,7 @@ class Frame(eqx.Module):
     validation: Float[Array, " targets"]
     test: Float[Array, " targets"]
 
-    def replace(self, **fields: Any) -> "Frame":
+    def replace(self, **fields: Any) -> Frame:
         return dataclasses.replace(self, **fields)
 
     def select(self, names: Any) -> dict[str, Array]:
@@ -60,7 +60,7 @@ class Frame(eqx.Module):
         return topology.presence(self.present) * getattr(self, split)
 
     @staticmethod
-    def of(graph: jraph.GraphsTuple, classes: int | None = None) -> "Frame":
+    def of(graph: jraph.GraphsTuple, classes: int | None = None) -> Frame:
         """The frame of a graph made by `gcl_dyn.graph`; integer labels need `classes`."""
         fields = graph_fields(graph)
         x, y = fields["x"], jnp.asarray(fields["y"])

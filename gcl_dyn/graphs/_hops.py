@@ -22,14 +22,14 @@ class Wiring(eqx.Module):
     adjacency: Float[Array, "stack entries"]
 
     @staticmethod
-    def of(topology: Topology, phi: Array, edge_x: Array, present: Array) -> "Wiring":
+    def of(topology: Topology, phi: Array, edge_x: Array, present: Array) -> Wiring:
         return Wiring(topology, phi, edge_x, present, topology.adjacency(phi, present).values)
 
     @property
     def weights(self) -> Float[Array, "stack edges"]:
         return self.topology.weights(self.phi, self.present)
 
-    def hops(self, depth: int, blocks: Blocks | None = None) -> list["Hop"]:
+    def hops(self, depth: int, blocks: Blocks | None = None) -> list[Hop]:
         return [Hop(self, block) for block in ([None] * depth if blocks is None else blocks.hops)]
 
 

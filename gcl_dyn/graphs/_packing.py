@@ -16,7 +16,7 @@ class Runs(NamedTuple):
     counts: Int[Array, " graphs"]
 
     @staticmethod
-    def of(counts: Int[Array, " all"], chosen: Int[Array, " graphs"]) -> "Runs":
+    def of(counts: Int[Array, " all"], chosen: Int[Array, " graphs"]) -> Runs:
         return Runs((jnp.cumsum(counts) - counts)[chosen], counts[chosen])
 
     def shifts(self) -> Int[Array, " graphs"]:

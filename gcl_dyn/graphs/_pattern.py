@@ -20,7 +20,7 @@ class Sorted(NamedTuple):
     columns: Int[Array, " entries"]
     starts: Int[Array, " rows+1"]
 
-    def block_diagonal(self, columns: int) -> "Sorted":
+    def block_diagonal(self, columns: int) -> Sorted:
         """One matrix from a stack of matrices."""
         (blocks, entries), rows = self.order.shape, self.starts.shape[1] - 1
         end = jnp.full(1, blocks * entries, self.starts.dtype)
@@ -41,9 +41,7 @@ class Pattern(eqx.Module):
     by_column: Sorted
 
     @staticmethod
-    def of(
-        rows: Any, columns: Any, shape: tuple[int, int], orders: Any = (None, None)
-    ) -> "Pattern":
+    def of(rows: Any, columns: Any, shape: tuple[int, int], orders: Any = (None, None)) -> Pattern:
         """`orders` sort the entries by row and by column. XLA sorts slowly, so give any known."""
         xp = namespace(rows, columns)
         rows, columns = xp.asarray(rows, "int32"), xp.asarray(columns, "int32")
@@ -66,12 +64,12 @@ class Pattern(eqx.Module):
         return self.by_row.starts.shape[-1] - 1, self.by_column.starts.shape[-1] - 1
 
     @property
-    def T(self) -> "Pattern":
+    def T(self) -> Pattern:
         return Pattern(self.columns, self.rows, self.by_column, self.by_row)
 
     def part(
         self, rows: Bool[np.ndarray, " rows"], columns: Bool[np.ndarray, " columns"]
-    ) -> tuple[Int[np.ndarray, " kept"], "Pattern"]:
+    ) -> tuple[Int[np.ndarray, " kept"], Pattern]:
         """The entries of some rows, which must lie in these columns, and their own pattern."""
         whole = jax.device_get(self)
         kept = rows[whole.rows]
@@ -83,7 +81,7 @@ class Pattern(eqx.Module):
         )
         return np.flatnonzero(kept).astype("int32"), Pattern.of(*ends, shape, orders)
 
-    def block_diagonal(self) -> "Pattern":
+    def block_diagonal(self) -> Pattern:
         """One pattern from a stack of patterns."""
         rows, columns = self.shape
         return Pattern(

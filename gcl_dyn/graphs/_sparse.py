@@ -28,7 +28,7 @@ class SparseMatrix(eqx.Module):
     pattern: Pattern
 
     @staticmethod
-    def from_scipy(matrix: Any) -> "SparseMatrix":
+    def from_scipy(matrix: Any) -> SparseMatrix:
         entries = matrix.tocoo()
         values = jax.device_put(entries.data.astype(jnp.result_type(float)))
         return SparseMatrix(values, Pattern.of(entries.row, entries.col, entries.shape))
@@ -38,7 +38,7 @@ class SparseMatrix(eqx.Module):
         return *self.values.shape[:-1], *self.pattern.shape
 
     @property
-    def T(self) -> "SparseMatrix":
+    def T(self) -> SparseMatrix:
         return SparseMatrix(self.values, self.pattern.T)
 
     def __matmul__(

@@ -71,7 +71,7 @@ class Sizes(eqx.Module):
     largest: int = eqx.field(static=True)
 
     @staticmethod
-    def of(counts: np.ndarray) -> "Sizes":
+    def of(counts: np.ndarray) -> Sizes:
         return Sizes(math.ceil(counts.mean()), math.ceil(counts.std()), int(counts.max()))
 
     def room(self, graphs: int) -> int:

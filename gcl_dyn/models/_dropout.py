@@ -1,6 +1,6 @@
 """Dropout, and numbers that a model holds without training them."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -9,8 +9,6 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray, UInt32
 
 from .._arrays import Scalar, hyperparameter, to_device, traced
-
-Tree = TypeVar("Tree")
 
 
 class Setting(eqx.Module):
@@ -62,7 +60,7 @@ def dropouts(model: Any) -> list[Dropout]:
     return [node for node in nodes if isinstance(node, Dropout)]
 
 
-def with_dropout(model: Tree, key: PRNGKeyArray) -> Tree:
+def with_dropout[Tree](model: Tree, key: PRNGKeyArray) -> Tree:
     """The model with every `Dropout` in it switched on."""
     if not (found := dropouts(model)):
         return model

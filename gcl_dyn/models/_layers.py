@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import equinox as eqx
@@ -121,7 +121,7 @@ def initial_weights(
 @jax.jit(static_argnums=(1, 2))
 def _glorot(key: PRNGKeyArray, shapes: tuple[tuple[int, ...], ...], name: str) -> tuple[Array, ...]:
     # One draw for all layers compiles once; drawing in float32 pairs the two precisions.
-    ends = np.cumsum([math.prod(shape) for shape in shapes])
+    ends = list(accumulate(map(math.prod, shapes)))
     draws = jax.random.uniform(stream(key, name), (ends[-1],), "float32", -1, 1).astype(float)
     return tuple(
         part.reshape(shape) * (6 / (math.prod(shape[:-1]) + shape[-1])) ** 0.5

@@ -25,7 +25,7 @@ def performance(result: Result, ax: Axes | None = None) -> Axes:
     top, end = 1 if metric == "accuracy" else None, tasks + 0.5
     image = ax.imshow(scores, cmap="cividis", vmin=0, vmax=top, extent=(0.5, end, end, 0.5))
     ax.figure.colorbar(image, ax=ax, label=f"test {style.plain(metric)}")
-    for i, j in np.argwhere(np.isfinite(scores)) if tasks <= _MOST_NUMBERS else ():
+    for i, j in np.argwhere(np.isfinite(scores)).tolist() if tasks <= _MOST_NUMBERS else ():
         color = style.INK if scores[i, j] > 0.55 * image.get_clim()[1] else "white"
         text = f"{scores[i, j]:{'.2f' if top else '.2g'}}"
         ax.text(j + 1, i + 1, text, ha="center", va="center", color=color, fontsize="small")

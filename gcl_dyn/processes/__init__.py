@@ -8,7 +8,7 @@ import lazy_loader
 __getattr__, _, _names = lazy_loader.attach_stub(__name__, __file__)
 # These serve the layers above, and are no part of the interface.
 _INTERNAL = {"Labelled", "Padded", "Room", "Scaling", "checked_process", "labelled"}
-__all__ = [name for name in _names if name not in _INTERNAL]
+__all__ = [name for name in _names if name not in _INTERNAL]  # pyright: ignore
 
 
 def __dir__() -> list[str]:

@@ -23,13 +23,13 @@ class Room(NamedTuple):
     graph_vertices: int = 0
     graph_edges: int = 0
 
-    def holding(self, data: Labelled, targets: int) -> "Room":
+    def holding(self, data: Labelled, targets: int) -> Room:
         """This room, doubled wherever it must be. One vertex and one target stay spare."""
         x, largest = data.fields["x"], (0, 0) if data.sizes is None else data.sizes.max(1)
         entries = x.nnz + 1 if scipy.sparse.issparse(x) else 0
         needed = x.shape[0] + 1, len(data.fields["senders"]) + 1, targets + 1, entries, *largest
         doubled = (1 << (int(size) - 1).bit_length() if size else 0 for size in needed)
-        return Room(*map(max, self, doubled))
+        return Room(*map(max, self, doubled, strict=True))
 
 
 class Padded(AbstractProcess):

@@ -17,15 +17,15 @@ _HOST_SORT = 2**17  # from this many pairs on, NumPy's quicker sort is worth a c
 def sort_pairs(low: Any, high: Any) -> tuple[Int[Any, " pairs"], Bool[Any, " pairs"]]:
     """The order that sorts pairs, and whether each one in that order is the first of its kind."""
     if not traced((low, high)):
-        order = _host_order(low, high)
-        return order, changes(low[order], high[order])
-    order = jnp.arange(len(low), dtype="int32")
+        found = _host_order(low, high)
+        return found, changes(low[found], high[found])
+    places = jnp.arange(len(low), dtype="int32")
 
     def on_device() -> tuple[Array, ...]:
-        return tuple(jax.lax.sort((low, high, order), num_keys=2))
+        return tuple(jax.lax.sort((low, high, places), num_keys=2))
 
     def on_host() -> tuple[Array, ...]:
-        shape = jax.ShapeDtypeStruct(order.shape, order.dtype)
+        shape = jax.ShapeDtypeStruct(places.shape, places.dtype)
         found = jax.pure_callback(_host_order, shape, low, high, vmap_method="sequential")
         return low[found], high[found], found
 

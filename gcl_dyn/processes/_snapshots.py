@@ -117,7 +117,7 @@ class Snapshots(AbstractProcess):
         )
 
     @staticmethod
-    def load(path: str | PathLike[str], interpolation: str = "hold") -> "Snapshots":
+    def load(path: str | PathLike[str], interpolation: str = "hold") -> Snapshots:
         """Read an `.npz` file whose arrays are named like the arguments of `Snapshots`."""
         try:
             with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
@@ -139,7 +139,7 @@ class Snapshots(AbstractProcess):
     @staticmethod
     def from_graphs(
         graphs: Sequence[jraph.GraphsTuple], t: Any = None, interpolation: str = "hold"
-    ) -> "Snapshots":
+    ) -> Snapshots:
         """Snapshots from graphs made by `gcl_dyn.graph`, at the times `t` (0, 1, ... by default).
 
         Vertex i is the same vertex in every graph, and is absent from a graph with fewer. The

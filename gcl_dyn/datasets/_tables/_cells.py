@@ -40,7 +40,7 @@ class Table(NamedTuple):
     decimal: str = "."
 
     @staticmethod
-    def of(frame: pd.DataFrame, where: str) -> "Table":
+    def of(frame: pd.DataFrame, where: str) -> Table:
         if not isinstance(frame, pd.DataFrame) or frame.empty:
             raise InputError(f"{where} must be a table with at least one row.")
         if any(frame.index.names):
@@ -52,7 +52,7 @@ class Table(NamedTuple):
     @staticmethod
     def as_written(
         path: Path, layout: Layout, encoding: str, text: Collection[int], rows: int | None = None
-    ) -> "Table":
+    ) -> Table:
         """Every line is a row. The `text` columns stay text, so that the ids 07 and 7 differ."""
         with reading(path), warnings.catch_warnings(action="ignore", category=DtypeWarning):
             cells: Any = pd.read_csv(
@@ -78,7 +78,7 @@ class Table(NamedTuple):
     @staticmethod
     def parse(
         path: Path, layout: Layout, encoding: str, text: Collection[int], rows: int | None = None
-    ) -> "Table":
+    ) -> Table:
         """`as_written`, with names, and without blank lines, comments or empty last columns."""
         table = Table.as_written(path, layout, encoding, text, rows)
         cells: Any = table.cells

@@ -92,5 +92,5 @@ def _expand(tables: Table, layers: list[Table]) -> list[Candidate]:
             dict(zip(keys, values, strict=True)),
             resolve(changed(tables, dict(zip(grid, values, strict=True)))),
         )
-        for values in itertools.product(*map(options, keys, grid.values()))
+        for values in itertools.product(*map(options, keys, grid.values(), strict=True))
     ]

@@ -99,7 +99,7 @@ def check_journal(file: Path) -> None:
         attributes = {} if journal.study is None else journal.study.user_attrs
         version, counted = attributes["format_version"], attributes["trials"]
         whole = content.endswith(b"\n") and counted == len(journal.trials)
-    except (ValueError, KeyError, TypeError, AssertionError):
+    except ValueError, KeyError, TypeError, AssertionError:
         version, whole = None, False
     if not whole:
         raise InputError(f"{file} is damaged or cut short.")

@@ -68,7 +68,7 @@ def by_pair(stream: EventStream, grid: Grid, directed: bool) -> ByPair:
     if len(leaving := np.flatnonzero((receivers < 0) & stream.removed)):
         edges = pd.DataFrame(dict(first=first, second=second)).drop_duplicates()
         degrees = np.bincount(edges.to_numpy().ravel(), None, vertices)
-        require_memory(200 * degrees[senders[leaving]].sum(), "Removing these vertices' edges")
+        require_memory(200 * int(degrees[senders[leaving]].sum()), "Removing these vertices' edges")
         gone = pd.DataFrame(dict(vertex=senders[leaving], row=leaving))
         cut = pd.concat(edges.merge(gone, left_on=end, right_on="vertex") for end in edges)
         first, second = np.append(first, cut["first"]), np.append(second, cut["second"])

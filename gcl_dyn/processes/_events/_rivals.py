@@ -21,7 +21,7 @@ class Contacts(NamedTuple):
     row: Ints
 
     @staticmethod
-    def of(stream: EventStream, grid: Grid) -> "Contacts":
+    def of(stream: EventStream, grid: Grid) -> Contacts:
         senders, receivers = stream.senders.astype(np.int64), stream.receivers.astype(np.int64)
         row = np.flatnonzero((receivers >= 0) & (receivers != senders) & ~stream.removed)
         # Equal times get one order, whatever else the stream holds.
@@ -33,10 +33,10 @@ class Contacts(NamedTuple):
         row[tied] = row[tied][np.lexsort((*stream.edge_x[row[tied]].T, run[tied]))]
         return Contacts(senders[row], receivers[row], grid.window(stream.times[row]), row)
 
-    def pick(self, rows: np.ndarray | slice) -> "Contacts":
+    def pick(self, rows: np.ndarray | slice) -> Contacts:
         return Contacts(*(column[rows] for column in self))
 
-    def firsts(self, vertices: int, directed: bool) -> "Contacts":
+    def firsts(self, vertices: int, directed: bool) -> Contacts:
         """The first contact of each pair."""
         pairs = pair_codes(self.senders, self.receivers, vertices, directed)
         return self.pick(np.sort(grouped(pairs).first))

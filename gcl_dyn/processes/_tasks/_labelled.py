@@ -44,7 +44,7 @@ class Labelled(NamedTuple):
     def classes(self) -> int | None:
         return int(self.y.max(initial=-1)) + 1 if self.y.ndim == 1 else None
 
-    def replace(self, **fields: Any) -> "Labelled":
+    def replace(self, **fields: Any) -> Labelled:
         return self._replace(fields=self.fields | fields)
 
     def units(self) -> Int[np.ndarray, " targets"]:
@@ -55,7 +55,7 @@ class Labelled(NamedTuple):
         _, first, unit = grouped(pair_codes(*ends, self.fields["x"].shape[0]))
         return first[unit]
 
-    def take(self, name: str, column: Column) -> tuple[np.ndarray, "Labelled"]:
+    def take(self, name: str, column: Column) -> tuple[np.ndarray, Labelled]:
         """A finite number for each target, and the data without it among the inputs."""
         values, rest = self._column(name, column)
         if values.shape != self.y.shape[:1] or values.dtype.kind not in "iufb":
@@ -67,7 +67,7 @@ class Labelled(NamedTuple):
             raise InputError(f"{name} must be finite, but {name}[{row}] is {values[row]}.")
         return values, rest
 
-    def _column(self, name: str, column: Any) -> tuple[np.ndarray, "Labelled"]:
+    def _column(self, name: str, column: Any) -> tuple[np.ndarray, Labelled]:
         if isinstance(column, str):
             return np.concatenate([np.atleast_1d(a) for a in _about(self.about, column)]), self
         if np.ndim(column) > 0:

@@ -18,7 +18,7 @@ class Scaling(eqx.Module):
     scale: Float[Any, " features"] | None = None
 
     @staticmethod
-    def of(x: Any, how: str, known: Bool[np.ndarray, " vertices"]) -> "Scaling":
+    def of(x: Any, how: str, known: Bool[np.ndarray, " vertices"]) -> Scaling:
         """`"standard"` goes by the `known` rows, and does not centre sparse features."""
         if choice("normalise", how, ("none", "rows", "standard")) != "standard":
             return Scaling(how == "rows")

@@ -70,4 +70,4 @@ def training_data(process, piece):
 
 
 def equal(first, second):
-    return all(map(np.array_equal, jax.tree.leaves(first), jax.tree.leaves(second)))
+    return all(map(np.array_equal, jax.tree.leaves(first), jax.tree.leaves(second), strict=True))
