@@ -39,7 +39,8 @@ def _summary(data):
 def _of_process(process, piece):
     graph = jax.jit(lambda process: process.graph(process.t0 + piece))(process)
     found = summary.of_edges(graph.senders, graph.receivers, process.topology.vertices)
-    return found | dict(weights=np.sort(graph.edges["phi"]))
+    weights = process.topology.weights(graph.edges["phi"], graph.nodes["present"])
+    return found | dict(weights=np.sort(weights))
 
 
 def read(path, **_):

@@ -104,4 +104,7 @@ def at_equal_error(exact, error, tolerances, forms=FORMS, **problem):
 def one_member(rtol, **problem):
     """A sweep would be a loop, so one member stands for each."""
     run = solver(**problem)
-    return {form: Work(partial(run, rtol, 4, form)) for form in FORMS}
+    return {
+        form: Work(partial(run, rtol, 4, form), lambda found: dict(value=found["value"]))
+        for form in FORMS
+    }

@@ -87,7 +87,8 @@ class Problem(eqx.Module):
         if prune and not dropouts(model):
             layout = Layout.pruned(process, model, pattern)
         looks_back = any(cost.memory != "none" for cost in store or costs)
-        prepared = _prepare(process, model, layout, quadrature, looks_back)
+        narrow = any(cost.memory == "window" for cost in costs)
+        prepared = _prepare(process, model, layout, quadrature, looks_back, narrow)
         times, pieces, stored, chunk_size, timeline, seen, initial, valid = prepared
         if not traced(times):
             check_nodes(np.asarray(times), jax.device_get(valid))
@@ -213,7 +214,12 @@ class Problem(eqx.Module):
 
 @eqx.filter_jit
 def _prepare(
-    process: AbstractProcess, model: Model, layout: Layout, quadrature: Quadrature, store: bool
+    process: AbstractProcess,
+    model: Model,
+    layout: Layout,
+    quadrature: Quadrature,
+    store: bool,
+    narrow: bool,
 ) -> tuple:
     initial = ravel_pytree(eqx.filter(model, eqx.is_inexact_array))[0]
     process, quadrature = cast((process, quadrature), initial.dtype)
@@ -226,6 +232,8 @@ def _prepare(
     width = model.first_layer.shape[1] if isinstance(model, AbstractConvolution) else 32
     shared = all(leaf.shape[0] == 1 for leaf in (stack.x, stack.phi, stack.edge_x, stack.present))
     fitting = _CHUNK // (4 * stack.phi.shape[1] + (width + 16) * stack.present.shape[1])
+    if outline.hold:  # a pass weighs only some of its last chunk, so that should be a small share
+        fitting = int(np.clip(0 if narrow else len(times) // 8, fitting // 16, fitting))
     chunk_size = len(times) if shared else _chunk_size(fitting, nodes, len(times))
     stored = history.store(model).stored if store and size <= STORED else None
 

@@ -11,6 +11,7 @@ import scipy.sparse
 from .._errors import InputError, require_memory
 from ._graph import static_graph
 from ._reading import reading
+from ._tables._cells import positions
 from ._tables._fixed import fixed_table
 
 
@@ -37,11 +38,11 @@ def read_npz(path: Path, *, directed: bool = False) -> jraph.GraphsTuple:
 def read_linqs(content: Path, *, directed: bool = False) -> jraph.GraphsTuple:
     """`name.content` and `name.cites`. Citations of papers without content are left out."""
     papers = fixed_table(content, 3, separator="\t", text=[0])
-    ids = pd.Index(papers.ids(0)).astype(str)
+    ids = pd.Index(np.asarray(papers.ids(0)))
     papers.check(0, ~ids.duplicated(), "listed once")
     x = scipy.sparse.csr_array(papers.matrix(slice(1, -1)), dtype="f4")
     links = fixed_table(cites := content.with_suffix(".cites"), 2, separator="\t", text=[0, 1])
-    cited, citing = (ids.get_indexer(pd.Index(links.ids(end)).astype(str)) for end in (0, 1))
+    cited, citing = (positions(links.ids(end), ids) for end in (0, 1))
     if not (known := (cited >= 0) & (citing >= 0)).any():
         raise InputError(f"No line of {cites} joins two papers of {content}.")
     y = pd.factorize(papers.cells.iloc[:, -1], sort=True)[0]

@@ -1,6 +1,7 @@
 """Graphs from other libraries' objects. Neither NetworkX nor PyG is imported."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import jraph
@@ -38,12 +39,13 @@ def from_networkx(
 
     The arguments name attributes. A feature is a number or a vector; float labels are real targets.
     """
-    ids, edges = pd.Index(list(network), tupleize_cols=False), list(network.edges(data=True))
+    ids, place = pd.Index(list(network), tupleize_cols=False), dict(zip(network, count()))
+    edges = [*zip(*iter(network.edges(data=True)), strict=True)] or [(), (), ()]
     names = [features] if isinstance(features, str) else list(features)
     try:
         rows = [[network.nodes[vertex][name] for name in names] for vertex in network]
         x = np.array([np.hstack(row) for row in rows], float) if names else None
-        times = None if time is None else [about[time] for _, _, about in edges]
+        times = None if time is None else [about[time] for about in edges[2]]
     except (KeyError, ValueError) as error:
         raise InputError(f"An attribute is missing, ragged or not numeric: {error}.") from None
     labels = None
@@ -52,19 +54,20 @@ def from_networkx(
         if not found:
             raise InputError(f"label is {label!r}, but no vertex has that attribute.")
         labels = pd.Series(found)
-    weights = np.array([about.get(weight, 1) for _, _, about in edges])
-    ends = [pd.Index([edge[i] for edge in edges], tupleize_cols=False) for i in (0, 1)]
+    weights = np.array([about.get(weight, 1) for about in edges[2]])
+    ends = [np.fromiter(map(place.get, end), int, len(end)) for end in edges[:2]]
     if times is not None:
         table = None if x is None else pd.DataFrame(x, ids)
         labels = None if labels is None else labels.set_axis(ids.take(labels.index.to_numpy()))
-        return EventStream(ends[0], ends[1], times, weights=weights, features=table, labels=labels)
+        return EventStream(
+            ids[ends[0]], ids[ends[1]], times, weights=weights, features=table, labels=labels
+        )
     y = None
     if labels is not None:
         labels = labels if labels.dtype.kind == "f" else labels.astype("category")
         labels = labels.reindex(range(len(ids)))
         y = labels.to_numpy()[:, None] if labels.dtype.kind == "f" else labels.cat.codes.to_numpy()
-    positions = [ids.get_indexer(end) for end in ends]
-    return static_graph(len(ids), positions, x, y, phi=weights, directed=network.is_directed())
+    return static_graph(len(ids), ends, x, y, phi=weights, directed=network.is_directed())
 
 
 def from_pyg(data: Any) -> EventStream | jraph.GraphsTuple | list[jraph.GraphsTuple]:

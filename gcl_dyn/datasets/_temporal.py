@@ -31,9 +31,10 @@ def read_jodie(path: Path) -> EventStream:
     table = fixed_table(path, 4, skipped=1)
     users, items = users_and_items(table.ids(0), table.ids(1))
     times, edge_x = table.numbers(2), table.matrix(slice(4, None))
-    states: Any = pd.Series(table.numbers(3).astype(int), [np.asarray(users), times])
-    states = states.groupby(level=[0, 1]).max()
-    labels = states if states.nunique() > 1 else None
+    states, labels = table.numbers(3).astype(int), None
+    if (states != states[0]).any():
+        latest: Any = pd.Series(states, [np.asarray(users), times]).groupby(level=[0, 1]).max()
+        labels = latest if latest.nunique() > 1 else None
     return EventStream(users, items, times, edge_x=edge_x, labels=labels, time_unit="s")
 
 

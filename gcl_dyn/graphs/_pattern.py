@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Int
 
 from .._arrays import namespace
+from .._sorting import sort_order
 
 
 class Sorted(NamedTuple):
@@ -47,7 +48,9 @@ class Pattern(eqx.Module):
         rows, columns = xp.asarray(rows, "int32"), xp.asarray(columns, "int32")
 
         def sort(major: Any, minor: Any, size: int, order: Any) -> Sorted:
-            order = (xp.argsort(major, stable=True) if order is None else order).astype("int32")
+            if order is None:
+                order = jnp.argsort(major, stable=True) if xp is jnp else sort_order(major)
+            order = order.astype("int32")
             # Unrolled, since a loop or a scatter would cost more in each minibatch.
             search: Any = (
                 partial(jnp.searchsorted, method="scan_unrolled") if xp is jnp else np.searchsorted

@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from .._arrays import linear
 from .._errors import choice, count
 from ..graphs import Hop
 from ._layers import ACTIVATIONS, AbstractLayers, initial_weights
-from ._messages import averaged, edge_columns
+from ._messages import averaged, edge_columns, neighbour_sum
 
 
 class MPNN(AbstractLayers):
@@ -64,11 +65,15 @@ class MPNN(AbstractLayers):
         hop, (kept, sent) = hops[layer], jnp.split(z, [self.weights[layer].shape[1]], axis=-1)
         if hop.isolated:
             return hop.own(kept)
-        pattern, edge_x = hop.pattern, edge_columns(hop.edge_x, self.edge_features)
-        if self.biases:
-            edge_x = jnp.pad(edge_x, ((0, 0), (0, 0), (0, 1)), constant_values=1)
-        inputs = sent[:, pattern.columns] + edge_x @ self.edges[layer]
-        messages = hop.weights[..., None] * ACTIVATIONS[self.activation](inputs)
-        sums = jax.ops.segment_sum(messages.swapaxes(0, 1), pattern.rows, pattern.shape[0])
-        update = sums.swapaxes(0, 1) @ self.updates[layer]
+        update = linear(self._gathered(hop, sent, self.edges[layer]), self.updates[layer])
         return hop.own(kept) + (averaged(hop, update) if self.aggregate == "mean" else update)
+
+    def _gathered(self, hop: Hop, sent: Array, weight: Array) -> Float[Array, "stack rows message"]:
+        activation, pattern = ACTIVATIONS[self.activation], hop.pattern
+        sent = sent + weight[None, -1:] if self.biases else sent
+        if self.edge_features == 0:  # a vertex then sends one message along all its edges
+            return neighbour_sum(hop, activation(sent))
+        added = edge_columns(hop.edge_x, self.edge_features) @ weight[: self.edge_features]
+        messages = hop.weights[..., None] * activation(sent[:, pattern.columns] + added)
+        sums = jax.ops.segment_sum(messages.swapaxes(0, 1), pattern.rows, pattern.shape[0])
+        return sums.swapaxes(0, 1)

@@ -71,7 +71,7 @@ def _integrate(field: Field, initial: Array, times: Array) -> tuple[Array, Array
             diffrax.Tsit5(),
             diffrax.PIDController(solved, solved),
             (shares[0], shares[-1]),
-            shares[-1] / 10,
+            shares[-1] / 2,
             state,
             saves=shares,
         ).saved

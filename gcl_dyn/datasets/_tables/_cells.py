@@ -249,6 +249,14 @@ class Table(NamedTuple):
         return best
 
 
+def positions(ids: pd.Categorical, among: pd.Index) -> np.ndarray:
+    """Where each id is, or -1. The number 7 and the text "7" are one id."""
+    names = ids.categories
+    if names.dtype != among.dtype:
+        names, among = names.astype(str), among.astype(str)
+    return among.get_indexer(names)[ids.codes]
+
+
 def warn_of_twins(*columns: pd.Categorical) -> None:
     """Ids stay as written, but some differ only by a slip, such as in letter case."""
     if all(column.categories.dtype.kind in "iu" for column in columns):

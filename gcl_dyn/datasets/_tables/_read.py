@@ -15,7 +15,7 @@ from ...graphs import SPLITS
 from ...processes import EventStream
 from .._graph import static_graph
 from .._reading import reading
-from ._cells import Table, warn_of_twins
+from ._cells import Table, positions, warn_of_twins
 from ._columns import (
     ADDING,
     EDGE_NAMES,
@@ -193,16 +193,14 @@ def _graph(sources: Any, targets: Any, about: Vertices, **edges: Any) -> jraph.G
         pair = [sources.categories, targets.categories]
         pair = pair if pair[0].dtype == pair[1].dtype else [names.astype(str) for names in pair]
         ids = pair[0].union(pair[1])
-    positions = []
-    for end in (sources, targets):
-        found = ids.astype(str).get_indexer(end.categories.astype(str))
-        for name in end.categories[found < 0][:1].tolist():
+    ends = [positions(end, ids) for end in (sources, targets)]
+    for end, found in zip((sources, targets), ends, strict=True):
+        for name in end[found < 0][:1].tolist():
             raise InputError(f"An edge has the end {name!r}, which the table of vertices lacks.")
-        positions.append(found[end.codes])
     x = None if x is None else x.to_numpy()
     if y is not None and y.dtype.kind == "f":
         y = y.reindex(ids).to_numpy()[:, None]
     elif y is not None:
         y = pd.Series(pd.factorize(y, sort=True)[0], y.index).reindex(ids, fill_value=-1).to_numpy()
     masks = {} if split is None else {name: split == name for name in SPLITS}
-    return static_graph(len(ids), positions, x, y, **edges, **masks)
+    return static_graph(len(ids), ends, x, y, **edges, **masks)

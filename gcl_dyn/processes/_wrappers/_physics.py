@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..._arrays import Scalar, hyperparameter, to_device
 from ..._errors import count
-from ...graphs import Frame, SparseMatrix
+from ...graphs import Frame, Pattern, SparseMatrix
 from .._base import AbstractProcess, Index, Outline, progress
 from .._checks import require_room, vertex_process
 from .._ode import Orbit
@@ -19,23 +19,30 @@ from .._random import normal, uniform
 from ._base import AbstractWrapper, coarse_piece, derived, even_grid
 
 State = Float[Array, "vertices width"]
+Gather = Callable[[State], State]
 
 
 class _Coupled(eqx.Module):
-    """The vector field `law(state, A)`, where A holds the weights of the edges at that time."""
+    """The vector field `law(state, gather)`, where `gather` sums along the edges of that time."""
 
     process: AbstractProcess
-    law: Callable[[State, SparseMatrix], State]
+    law: Callable[[State, Gather], State]
     outline: Outline = eqx.field(static=True)
+    pattern: Pattern
+
+    def __init__(self, process: AbstractProcess, law: Callable, outline: Outline) -> None:
+        self.process, self.law, self.outline = process, law, outline
+        # Without the self-loops: to pad the weights for those takes longer than the product.
+        topology = process.topology
+        self.pattern = Pattern.of(topology.receivers, topology.senders, topology.pattern.shape)
 
     def graph(self, piece: Index, t: Scalar) -> Frame:
         return self.process.frame(coarse_piece(self.process.breakpoints, self.outline, piece), t)
 
     def __call__(self, piece: Index, t: Scalar, state: State) -> State:
-        frame, topology = self.graph(piece, t), self.process.topology
-        weights = topology.weights(frame.phi, frame.present)
-        adjacency = SparseMatrix(jnp.pad(weights, (0, topology.vertices)), topology.pattern)
-        return self.law(state, adjacency)
+        frame = self.graph(piece, t)
+        edges, present = SparseMatrix(frame.phi, self.pattern), frame.present[:, None]
+        return self.law(state, lambda h: present * (edges @ (present * h)))
 
 
 class _AbstractPhysics(AbstractWrapper):
@@ -126,13 +133,14 @@ def _outline(process: AbstractProcess, pieces: int, features: int, outputs: int)
     return derived(process, times, ("x", "y"), classes=False, hold=False, **widths)
 
 
-def _heat(diffusivity: Scalar, x: State, adjacency: SparseMatrix) -> State:
-    return diffusivity * (adjacency @ x - (adjacency @ jnp.ones_like(x[:, :1])) * x)
+def _heat(diffusivity: Scalar, x: State, gather: Gather) -> State:
+    return diffusivity * (gather(x) - gather(jnp.ones_like(x[:, :1])) * x)
 
 
-def _kuramoto(coupling: Scalar, frequencies: State, phase: State, adjacency: SparseMatrix) -> State:
+def _kuramoto(coupling: Scalar, frequencies: State, phase: State, gather: Gather) -> State:
     sin, cos = jnp.sin(phase), jnp.cos(phase)
-    return frequencies + coupling * (cos * (adjacency @ sin) - sin * (adjacency @ cos))
+    sums = gather(jnp.hstack([sin, cos]))
+    return frequencies + coupling * (cos * sums[:, :1] - sin * sums[:, 1:])
 
 
 @jax.jit
