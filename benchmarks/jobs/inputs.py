@@ -58,7 +58,9 @@ def dense(folder, data, vertices, degree=20, features=64, classes=8, snapshots=1
     ends = pairs(rng, vertices, vertices * degree // 2, classes, hubs)
     arrays = dict(x=signal(rng, y, features), y=y, **both_ways(ends))
     if train < 1:
-        arrays |= dict(train=(chosen := rng.random(vertices) < train), test=~chosen)
+        # Each class gets a label, since our cross-entropy ranges only over those seen.
+        chosen = (rng.random(vertices) < train) | (np.arange(vertices) < classes)
+        arrays |= dict(train=chosen, test=~chosen)
     if snapshots > 1:
         # The first snapshots are the same however many follow, and the pace of change is steady.
         angles = np.arange(snapshots, dtype="float32")[:, None]

@@ -37,14 +37,15 @@ def measure(recipe: Recipe, course: Course, saves: np.ndarray) -> Measured:
     schedule, (row, _) = course.schedule, course.index
     at_end = saves == schedule.times[row + 1]
     ends = np.setdiff1d(course.kept, row[at_end])
-    times = np.concatenate([saves, schedule.times[ends + 1], schedule.times[:1]])
-    segments = np.concatenate([row, ends, [0]])
-    closing = np.concatenate([at_end, np.ones(len(ends), bool), [False]])
-    nodes = course.cost.memory != "none" or recipe.integrator.discrete
-    nodes |= course.optimum is not None and not recipe.process.outline.hold
-    nodes |= (
-        recipe.cost.memory != "none" and recipe.replay is None and not recipe.process.outline.hold
-    )
+    hold = recipe.process.outline.hold
+    # On a smooth path the initial weights also probe the quadrature, even if no step succeeded.
+    start = schedule.times[: int(not hold or saves[0] > schedule.times[0])]
+    times = np.concatenate([saves, schedule.times[ends + 1], start])
+    segments = np.concatenate([row, ends, np.zeros(len(start), int)])
+    closing = np.pad(np.append(at_end, np.ones(len(ends), bool)), (0, len(start)))
+    learnt_from_nodes = recipe.cost.memory != "none" and recipe.replay is None
+    relied = recipe.integrator.discrete or course.optimum is not None or learnt_from_nodes
+    nodes = course.cost.memory != "none" or (relied and not hold)
     record = Record(course.record.end, course.record.saved, course.record.steps)
     rows = np.searchsorted(course.kept, row), np.searchsorted(course.kept, ends)
     where = times, schedule.pieces[segments], closing, rows, course.index
@@ -74,7 +75,7 @@ def _measure(
     times, pieces, closing, (rows, ends), index = where
     times, saves = times.astype(problem.dtype), len(rows)
     weights = record.saved.weights[rows, index[1]], record.end.weights[ends], problem.initial[None]
-    weights = jnp.concatenate(weights)
+    weights = jnp.concatenate(weights)[: len(times)]
 
     def look(at: tuple) -> tuple[Observation, _Shortfall | None]:
         seen = observe(problem, cost, *at, nodes=nodes, metric=metric)
@@ -93,7 +94,7 @@ def _measure(
         return Outcome.of(failed.any(), status, jnp.where(failed, times, times.max()).min())
 
     if integrator.fixed:  # an adaptive solver would have run out of steps instead
-        blown = closing & (seen.loss > _BLOW_UP * (seen.blank.max() + seen.loss[-1]))
+        blown = closing & (seen.loss > _BLOW_UP * (seen.blank.max() + seen.loss[times.argmin()]))
         diverged = earliest(blown, Status.DIVERGED)
         outcome = jax.tree.map(
             lambda a, b: jnp.where(diverged.time < outcome.time, a, b),

@@ -102,7 +102,7 @@ _SMALL = 2**14  # entries in a stack, below which compiling a cleverer form cost
 _CACHED = 2**18  # gathered numbers that stay in the cache
 _LANES = 8  # numbers in a vector register
 _UNROLLED = 8  # entries that one kernel sums; a power of 2
-_AT_MOST = 2**24  # products or partial sums to store; the native kernel stores none
+_AT_MOST = 2**22  # products; beyond it the native kernel wins, since it stores no partial sums
 
 
 def multiply_on_cpu(values: Values, x: Columns, pattern: Pattern) -> Rows:
@@ -111,7 +111,7 @@ def multiply_on_cpu(values: Values, x: Columns, pattern: Pattern) -> Rows:
     if width <= _LANES // 2 or (width <= _LANES and products <= _AT_MOST) or products == 0:
         return multiply_by_scatter(values, x, pattern)
     long_rows = values.shape[1] >= 2 * _UNROLLED * pattern.shape[0]
-    if large and long_rows and products <= _AT_MOST * _UNROLLED:
+    if large and long_rows and products <= _AT_MOST:
         return multiply_unrolled(values, x, pattern)
     return multiply_natively(values, x, pattern)
 
