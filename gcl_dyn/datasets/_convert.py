@@ -40,12 +40,12 @@ def from_networkx(
     The arguments name attributes. A feature is a number or a vector; float labels are real targets.
     """
     ids, place = pd.Index(list(network), tupleize_cols=False), dict(zip(network, count()))
-    edges = [*zip(*iter(network.edges(data=True)), strict=True)] or [(), (), ()]
+    *named, attributes = [*zip(*network.edges(data=True), strict=True)] or [(), (), ()]
     names = [features] if isinstance(features, str) else list(features)
     try:
         rows = [[network.nodes[vertex][name] for name in names] for vertex in network]
         x = np.array([np.hstack(row) for row in rows], float) if names else None
-        times = None if time is None else [about[time] for about in edges[2]]
+        times = None if time is None else [about[time] for about in attributes]
     except (KeyError, ValueError) as error:
         raise InputError(f"An attribute is missing, ragged or not numeric: {error}.") from None
     labels = None
@@ -54,8 +54,8 @@ def from_networkx(
         if not found:
             raise InputError(f"label is {label!r}, but no vertex has that attribute.")
         labels = pd.Series(found)
-    weights = np.array([about.get(weight, 1) for about in edges[2]])
-    ends = [np.fromiter(map(place.get, end), int, len(end)) for end in edges[:2]]
+    weights = np.array([about.get(weight, 1) for about in attributes])
+    ends = [np.fromiter(map(place.get, end), int, len(end)) for end in named]
     if times is not None:
         table = None if x is None else pd.DataFrame(x, ids)
         labels = None if labels is None else labels.set_axis(ids.take(labels.index.to_numpy()))

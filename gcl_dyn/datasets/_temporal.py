@@ -33,8 +33,8 @@ def read_jodie(path: Path) -> EventStream:
     times, edge_x = table.numbers(2), table.matrix(slice(4, None))
     states, labels = table.numbers(3).astype(int), None
     if (states != states[0]).any():
-        latest: Any = pd.Series(states, [np.asarray(users), times]).groupby(level=[0, 1]).max()
-        labels = latest if latest.nunique() > 1 else None
+        highest: Any = pd.Series(states, [np.asarray(users), times]).groupby(level=[0, 1]).max()
+        labels = highest if highest.nunique() > 1 else None
     return EventStream(users, items, times, edge_x=edge_x, labels=labels, time_unit="s")
 
 

@@ -229,7 +229,8 @@ class Online:
         if y.ndim == 1:
             classes = np.append(classes, np.setdiff1d(y[masks["train"] > 0], classes))
             y = y[:, None] == classes
-        return np.where(sum(masks.values(), np.zeros(len(y)))[:, None] > 0, y, 0), masks, classes
+        read = np.logical_or.reduce(list(masks.values()))
+        return np.where(read[:, None], y, 0), masks, classes
 
     def _state(self) -> Arrays:
         if isinstance(self._learner, Learner):

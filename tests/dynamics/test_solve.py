@@ -126,6 +126,15 @@ def test_a_gradient_may_reach_the_solve_through_a_closure_alone():
     assert jax.grad(value)(2.0) == pytest.approx(2 / 3)  # L(0) = a² / 6
 
 
+def test_a_forecast_is_of_test_data_where_there_are_any():
+    """With the weight at 0, the score is the square of the split's own target."""
+    x, y = np.ones((2, 1)), np.array([[1.0], [3.0]])
+    process = Snapshots([0, 1], x, y, NO_EDGES, NO_EDGES, test=np.array([False, True]))
+    solution = gcl.solve(process, ZERO, solver=gcl.Stackelberg("sgd", 1, learning_rate=0))
+    np.testing.assert_allclose(solution.forecast(), [9, 9])
+    np.testing.assert_allclose(solution.forecast("train"), [1, 1])
+
+
 def test_the_solution_tells_its_story():
     arrays = dense.random_graphs(0, 3, classes=True) | dict(test=np.arange(7) >= 4)
     process = Snapshots([0, 1, 2], **arrays)
