@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._arrays import Scalar, add, stream, take, to_device
 from .._errors import InputError, SolveError, number
-from ..costs import Batch, Cost, Move, Vector
+from ..costs import Batch, Cost, Vector
 from ..dynamics import GCLTerm
 from ..models import Model
 from ..policies import AbstractSpace, Game
@@ -108,15 +108,7 @@ def _displaced(name: str, space: AbstractSpace, u: Any, parameters: Any) -> Scal
     batch = space.batch
     if name == "weights":
         return batch.value(add(parameters, u))
-    moves = space.moves(u)
-    if name == "features":
-
-        def effect(z: Array) -> Array:
-            """A low-rank move is `Z @ W.T` with the W it was found at, and meets the new W."""
-            old: Any = batch.model(space.point.parameters)
-            return z @ (old.first_layer.T @ batch.model(parameters).first_layer)  # pyright: ignore
-
-        moves = tuple(Move(features=effect(p[0]) if len(p) == 2 else p[0]) for p in u)
+    moves = space.moves_at(u, parameters)
     return batch.gradients(batch.lift(parameters, True), moves, in_point=False)[0]
 
 

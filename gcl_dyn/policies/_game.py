@@ -31,8 +31,8 @@ class Game(AbstractPolicy):
       value makes a flow stiff near a minimum.
     - `step_size`: the length of a step, in radii; by default `1 / ascent_steps`, which never
       leaves the ball. A longer step is projected back. With a `key` as well, for a random start,
-      the follower converges to a best reply. Where a built-in model's first layer is narrower than
-      the features, their random start lies in the directions that this layer sees.
+      the follower converges to a best reply. That is slower on wide features, since the
+      move then has their full size.
     - `edge_move`: `"scale"` multiplies weights by `exp(u)`. `"add"` gives `max(phi + u, 0)`, which
       can create a candidate edge; it is for the discrete solver only.
     """
@@ -102,7 +102,7 @@ class Game(AbstractPolicy):
         moving, relative = self.moves != ("weights",), self.norm == "relative"
         point, lower = jax.vjp(lambda parameters: batch.lift(parameters, moving), parameters)
         build = dict(
-            features=lambda: FeatureSpace(batch, point, relative),
+            features=lambda: FeatureSpace(batch, point, relative, self.key is not None),
             edges=lambda: EdgeSpace(batch, point, relative, self.edge_move == "add"),
             weights=lambda: WeightSpace(batch, point, relative, lower),
         )

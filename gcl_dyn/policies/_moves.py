@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
 from .._arrays import Scalar, add, divide, root, row_sums, squared_norm
-from ..costs import Batch, Move, Moves, Point
+from ..costs import Batch, Move, Moves, Parameters, Point
 
 Displacement = PyTree[Array]
 
@@ -38,6 +38,10 @@ class AbstractSpace(eqx.Module):
     @abc.abstractmethod
     def read(self, in_point: Any, in_moves: Moves) -> Displacement:
         """The gradient in the displacement, from those of a pass."""
+
+    def moves_at(self, u: Displacement, parameters: Parameters) -> Moves:
+        """`moves`, for a pass at other weights than those that the displacement was found at."""
+        return self.moves(u)
 
     def gradient(self, u: Displacement) -> tuple[Scalar, Displacement]:
         value, *gradients = self.batch.gradients(
@@ -98,13 +102,15 @@ class FeatureSpace(AbstractSpace):
     """Displacements of the vertex features, one for each group.
 
     Where the model starts with `x @ W` and x is wide, every gradient has the form `Z @ W.T`. Such
-    a displacement is held as Z and as its effect on `x @ W`, and never formed.
+    a displacement is held as Z and as its effect on `x @ W`, unless it must be `formed` in full,
+    as one that starts at random must.
     """
 
     gram: Array | None
+    formed: bool = eqx.field(static=True)
 
-    def __init__(self, batch: Batch, point: Point, relative: bool) -> None:
-        self.batch, self.point, self.relative = batch, point, relative
+    def __init__(self, batch: Batch, point: Point, relative: bool, formed: bool) -> None:
+        self.batch, self.point, self.relative, self.formed = batch, point, relative, formed
         self.gram = self._first.T @ self._first if any(self._low_rank) else None
 
     @property
@@ -112,9 +118,13 @@ class FeatureSpace(AbstractSpace):
         return getattr(self.batch.model(self.point.parameters), "first_layer", None)
 
     @property
-    def _low_rank(self) -> list[bool]:
+    def _projects(self) -> list[bool]:
         model = self.batch.model(self.point.parameters)
         return [group.projects(model) for group in self.batch.groups]
+
+    @property
+    def _low_rank(self) -> list[bool]:
+        return [projects and not self.formed for projects in self._projects]
 
     def zero(self) -> Displacement:
         def of(scales: Any, low_rank: bool, features: int) -> Any:
@@ -130,10 +140,23 @@ class FeatureSpace(AbstractSpace):
         return [s.features[:, None] for s in scales], [s.labels for s in scales]
 
     def moves(self, u: Displacement) -> Moves:
+        if self.formed:
+            return self.moves_at(u, self.point.parameters)
         return tuple(Move(features=part[-1]) for part in u)
 
+    def moves_at(self, u: Displacement, parameters: Parameters) -> Moves:
+        def effect(held: Array) -> Array:
+            first = self.batch.model(parameters).first_layer  # pyright: ignore
+            return held @ (first if self.formed else self._first.T @ first)
+
+        parts = zip(u, self._projects, strict=True)
+        return tuple(Move(features=effect(p[0]) if projects else p[0]) for p, projects in parts)
+
     def read(self, in_point: Any, in_moves: Moves) -> Displacement:
-        return [(move.features,) for move in in_moves]
+        return [
+            (move.features @ self._first.T if projects and self.formed else move.features,)
+            for move, projects in zip(in_moves, self._projects, strict=True)
+        ]
 
     def measured(self, gradient: Displacement) -> tuple[Displacement, Displacement]:
         parts = zip(gradient, self._low_rank, strict=True)
@@ -145,12 +168,14 @@ class FeatureSpace(AbstractSpace):
 
     def leader(self, u: Displacement) -> tuple[Scalar, Point]:
         value, in_point, in_moves = self.batch.gradients(self.point, self.moves(u), in_moves=True)
-        # A low-rank displacement is multiplied by W too.
-        through = [p[0].T @ m.features for p, m in zip(u, in_moves, strict=True) if len(p) == 2]
+        # A displacement that was projected is multiplied by W too.
+        parts = zip(u, in_moves, self._projects, strict=True)
+        through = [part[0].T @ move.features for part, move, projects in parts if projects]
         if not through:
             return value, in_point
         _, place = jax.vjp(lambda p: self.batch.model(p).first_layer, self.point.parameters)  # pyright: ignore
-        parameters = add(in_point.parameters, place(self._first @ sum(through))[0])
+        in_first = sum(through) if self.formed else self._first @ sum(through)
+        parameters = add(in_point.parameters, place(in_first)[0])
         return value, in_point._replace(parameters=parameters)
 
 
