@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import diffrax
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -37,6 +38,13 @@ def drifting(seed=0, times=(0.0, 2.0), interpolation="linear", **sizes):
 
 def small_gcn(features=3, outputs=2, seed=0, **options):
     return gcl.models.GCN(features, [4], outputs, key=jax.random.key(seed), **options)
+
+
+class Opaque(eqx.Module):
+    model: eqx.Module
+
+    def __call__(self, graph):
+        return self.model(graph)
 
 
 def adjacency(senders, receivers, phi, present):

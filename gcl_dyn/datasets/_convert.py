@@ -40,7 +40,8 @@ def from_networkx(
     The arguments name attributes. A feature is a number or a vector; float labels are real targets.
     """
     ids, place = pd.Index(list(network), tupleize_cols=False), dict(zip(network, count()))
-    *named, attributes = [*zip(*network.edges(data=True), strict=True)] or [(), (), ()]
+    edges = iter(network.edges(data=True))  # unpacking the view would first walk it for its length
+    *named, attributes = [*zip(*edges, strict=True)] or [(), (), ()]
     names = [features] if isinstance(features, str) else list(features)
     try:
         rows = [[network.nodes[vertex][name] for name in names] for vertex in network]

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import gcl_dyn as gcl
 from gcl_dyn import graphs, models
+from tests import dense
 from tests.models import family
 from tests.models.family import BUILDERS, EDGES, VERTICES, member, packed, random_graph, reference
 
@@ -87,13 +88,6 @@ def test_pruned_blocks_equal_the_whole_graph(name):
     close(actual, [reference(model, g | dict(phi=one))[1:3] for one in phi])
 
 
-class Opaque(eqx.Module):
-    model: eqx.Module
-
-    def __call__(self, graph):
-        return self.model(graph)
-
-
 class Still(gcl.processes.AbstractProcess):
     topology: graphs.Topology
     data: graphs.Frame
@@ -138,7 +132,7 @@ def test_the_game_s_gradient_is_that_of_a_plain_module(name):
 
     fast = field(model)
     assert np.abs(fast).max() > 0.01
-    close(fast, field(Opaque(model)))
+    close(fast, field(dense.Opaque(model)))
 
 
 @every

@@ -190,14 +190,8 @@ def test_bad_games_are_refused(arguments, message):
 
 @pytest.mark.parametrize("case", ["wide", "constant", "sparse"])
 def test_a_random_start_is_the_same_on_the_fast_path_as_for_any_model(case):
-    class Undeclared(eqx.Module):
-        inner: gcl.models.GCN
-
-        def __call__(self, graph):
-            return self.inner(graph)
-
     arrays = CASES[case]()
     model = dense.small_gcn(arrays["x"].shape[-1])
     game = gcl.Game(radius=0.3, moves=["features"], step_size=0.7, key=jax.random.key(0))
-    fast, plain = (game_field(arrays, m, game).weights for m in (model, Undeclared(model)))
+    fast, plain = (game_field(arrays, m, game).weights for m in (model, dense.Opaque(model)))
     np.testing.assert_allclose(fast, plain, atol=1e-12)
